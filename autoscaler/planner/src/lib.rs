@@ -2,7 +2,8 @@
 //!
 //! A [`Snapshot`] holds the pending [`Pod`]s, the [`Node`]s that exist or are on their way, the
 //! [`DaemonSet`]s, and the [`Pool`]s with the [`InstanceType`]s that each may launch. [`plan`] turns
-//! it into a [`Plan`], and [`check`] audits that plan by separate and plainer means.
+//! it into a [`Plan`], and [`check`] audits that plan by separate and plainer means. [`rearrange`] finds the
+//! nodes of a running [`Fleet`] that can give way to others.
 //!
 //! The crate has no async, I/O, clock or unseeded randomness: the same snapshot gives the same plan, in
 //! whatever order its lists come. Its types keep only what scheduling needs, so a controller can
@@ -20,6 +21,7 @@ mod pack;
 mod plan;
 mod pod;
 mod price;
+mod rearrange;
 mod reason;
 mod requirements;
 pub mod resources;
@@ -42,6 +44,10 @@ pub use overlay::{Overlay, Overlays, PriceChange};
 pub use plan::{Placement, Plan, PlannedNode, PlannedOffering, Unschedulable};
 pub use pod::{HostPort, Identity, Pod, PodKey, PodTerm, Preference, Selector, Shape, Spread, Unsupported};
 pub use price::{Price, PriceError};
+pub use rearrange::{
+    Allowance, Candidate, Fleet, LEAST_SPOT_TYPES, Motive, Move, PoolTotals, Quota, RESPITE, Rearrangement, Verdict,
+    eviction_cost, rearrange, toll,
+};
 pub use reason::{PoolReason, Reason};
 pub use requirements::{Expression, Requirement, RequirementError, Requirements};
 pub use resources::{ResourceError, Resources};

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::catalogue::{CapacityType, Siting};
+use crate::catalogue::{CapacityType, InstanceType, Offering, Siting};
 use crate::labels::Labels;
 use crate::pod::PodKey;
 use crate::price::Price;
 use crate::reason::Reason;
 use crate::requirements::Requirements;
 use crate::resources::Resources;
+use crate::snapshot::Pool;
 
 /// Each pending pod is in exactly one of `placements`, `nodes` and `unschedulable`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -70,6 +71,18 @@ pub struct PlannedOffering {
 pub struct Unschedulable {
     pub pod: PodKey,
     pub reason: Reason,
+}
+
+impl PlannedOffering {
+    /// The type and offering that it stands for.
+    pub fn in_pool<'a>(&self, pool: &'a Pool) -> Option<(&'a InstanceType, &'a Offering)> {
+        let known = pool.instance_types.iter().find(|known| known.name == self.instance_type)?;
+        let offering = known.offerings.iter().find(|offering| {
+            (&offering.zone, offering.capacity_type, offering.siting) == (&self.zone, self.capacity_type, self.siting)
+                && offering.reservation.as_ref().map(|reservation| &reservation.id) == self.reservation.as_ref()
+        });
+        Some((known, offering?))
+    }
 }
 
 impl Plan {

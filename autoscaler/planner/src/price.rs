@@ -27,6 +27,16 @@ impl Price {
         self.0
     }
 
+    /// For an estimate. One that is negative or not a number gives zero.
+    pub fn from_dollars(dollars: f64) -> Self {
+        Self((dollars * NANOS_PER_DOLLAR as f64).round() as u64)
+    }
+
+    /// Zero if the other is more.
+    pub fn less(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     /// For metrics and reports. Decisions compare prices themselves.
     pub fn dollars(self) -> f64 {
         self.0 as f64 / NANOS_PER_DOLLAR as f64

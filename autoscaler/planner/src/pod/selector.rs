@@ -39,6 +39,11 @@ impl Selector {
         })
     }
 
+    /// As a PodDisruptionBudget selects.
+    pub fn in_namespace(pods: &LabelSelector, namespace: &str) -> Result<Self, RequirementError> {
+        Self::new(pods, vec![namespace.to_owned()], None)
+    }
+
     /// Narrows to pods that share, or that lack, the owner's value of each key. Doing so again after
     /// the API server has is harmless.
     pub(super) fn with_keys(mut self, own: &Labels, same: &[String], different: &[String]) -> Self {

@@ -2,11 +2,12 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails as a test does")]
 
 mod bound;
+mod clock;
 mod workloads;
 
-use std::time::{Duration, Instant};
-
 use keelson_planner::{Effort, Snapshot, check, plan};
+
+use self::clock::timed;
 
 const RUNS: usize = 3;
 
@@ -40,16 +41,4 @@ fn measure(name: &str, known_bound: Option<f64>, mut snapshot: Snapshot) {
         planning.as_secs_f64(),
         checking.as_secs_f64(),
     );
-}
-
-/// The thread's CPU time where Linux tells it, so that other work on the machine counts for less.
-fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let on_cpu = || {
-        std::thread::yield_now();
-        let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-        statistics.split(' ').next()?.parse().ok().filter(|time| *time > 0).map(Duration::from_nanos)
-    };
-    let (started, before) = (Instant::now(), on_cpu());
-    let result = work();
-    (result, on_cpu().zip(before).map_or_else(|| started.elapsed(), |(after, before)| after - before))
 }

@@ -17,7 +17,7 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 type Workload = (&'static str, Option<f64>, fn() -> Snapshot);
 
 pub const ALL: [Workload; 15] = [
-    ("services", Some(67.32), || table(SERVICES, |_| json!({}))),
+    ("services", Some(67.32), services),
     ("trace-cpu", Some(385.53), || table(TRACE_CPU, |_| json!({}))),
     ("trace-gpu", Some(1974.56), || table(TRACE_GPU, |_| json!({}))),
     ("services, DaemonSets", None, || with_daemons(table(SERVICES, |_| json!({})))),
@@ -36,21 +36,21 @@ pub const ALL: [Workload; 15] = [
     ("mix 20,000 on EC2", None, || Snapshot { pools: vec![pool(false)], ..mix(20_000) }),
 ];
 
-struct Random(u64);
+pub struct Random(pub u64);
 
 impl Random {
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (self.0 >> 33) as usize % bound
     }
 
-    fn pick<T: Copy>(&mut self, list: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, list: &[T]) -> T {
         list[self.below(list.len())]
     }
 }
 
 /// On demand, amd64, categories c, m and r (and g and p for GPUs), after the second generation.
-fn pool(has_gpus: bool) -> Pool {
+pub fn pool(has_gpus: bool) -> Pool {
     let categories = if has_gpus { &["c", "m", "r", "g", "p"][..] } else { &["c", "m", "r"] };
     let requirements = [
         Expression::new(labels::ARCH, "In", &["amd64"]),
@@ -80,7 +80,7 @@ fn replicas(name: &str, labels: &Value, spec: &Value, count: usize) -> Vec<Pod> 
         .collect()
 }
 
-fn deployment(app: &str, size: [usize; 3], more: Value, count: usize) -> Vec<Pod> {
+pub fn deployment(app: &str, size: [usize; 3], more: Value, count: usize) -> Vec<Pod> {
     replicas(app, &json!({"app": app}), &spec(size, more), count)
 }
 
@@ -99,6 +99,10 @@ fn apart(app: &str) -> Value {
 
 fn affinity(kind: &str, labels: &Value, key: &str) -> Value {
     json!({"affinity": {kind: {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": labels}}]}}})
+}
+
+pub fn services() -> Snapshot {
+    table(SERVICES, |_| json!({}))
 }
 
 /// A deployment for each row.
@@ -126,7 +130,7 @@ fn with_daemons(snapshot: Snapshot) -> Snapshot {
 }
 
 /// A quarter spread over zones, and a quarter keep apart by node.
-fn deployments(count: usize) -> Snapshot {
+pub fn deployments(count: usize) -> Snapshot {
     let mut random = Random(1);
     let pending = (0..count).flat_map(|index| {
         let (app, cpu) =

@@ -6,12 +6,16 @@ mod checker;
 mod clusters;
 mod existing;
 mod fixtures;
+mod moves;
 mod pods;
 mod pools;
 mod price;
 mod properties;
 mod purchasing;
 mod requirements;
+mod rest;
+#[path = "../../benches/day/simulation/mod.rs"]
+mod simulation;
 mod spot;
 mod topology;
 mod volumes;

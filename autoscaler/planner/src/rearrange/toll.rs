@@ -1,0 +1,36 @@
+//! The least that a node's going must save to be worth its evictions.
+
+use std::time::Duration;
+
+use crate::price::Price;
+
+/// For this long after a move's pods have landed on a node, it is no candidate for saving.
+pub const RESPITE: Duration = Duration::from_secs(300);
+
+/// Of the node's price. Prices move and pods land imperfectly, so less would be undone by the next move.
+const LEAST_SHARE: f64 = 0.07;
+/// In dollars an hour for an ordinary pod: an eviction has to earn about 15 cents a month.
+const PER_EVICTION: f64 = 0.0002;
+/// Under `Balanced`, the share of a pool's price that is saved over the share of its pods that is disturbed.
+const BALANCE: f64 = 0.5;
+
+/// A pool whose policy is `Balanced`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PoolTotals {
+    pub price: Price,
+    /// For each node, one and the [`eviction_cost`] of its pods.
+    pub cost: f64,
+}
+
+/// One for an ordinary pod, from its priority and its `controller.kubernetes.io/pod-deletion-cost`.
+pub fn eviction_cost(priority: i32, deletion_cost: i32) -> f64 {
+    (1.0 + f64::from(deletion_cost) / f64::from(1 << 27) + f64::from(priority) / f64::from(1 << 25))
+        .clamp(0.0, 10.0)
+}
+
+/// `evictions` is the summed [`eviction_cost`] of the node's pods. It is never zero.
+pub fn toll(price: Price, evictions: f64, balanced: Option<PoolTotals>) -> Price {
+    let share = balanced.map_or(0.0, |pool| BALANCE * pool.price.dollars() * (1.0 + evictions) / pool.cost.max(1.0));
+    let dollars = (LEAST_SHARE * price.dollars()).max(PER_EVICTION * evictions).max(share);
+    Price::from_dollars(dollars).max(Price::from_nanodollars(1))
+}
