@@ -8,7 +8,7 @@
 //! - `claim` takes each NodeClaim from `launch` to termination. Only its finalizer ends a node.
 //! - `steer` holds each new node back until its pods are nominated to it.
 //! - `overlay` reports on NodeOverlays, and `buffer` turns CapacityBuffers into pods to plan for.
-//! - `disruption` deletes the claims of empty nodes.
+//! - `disruption` removes empty nodes, and replaces those that cost too much or are out of date.
 //! - `interruption` deletes the claims of instances that AWS takes away, and follows zonal shifts.
 //! - `collect` removes leaked instances and unused templates, and keeps the mirrors.
 //!

@@ -1,6 +1,6 @@
-//! What the autoscaler counts, under Karpenter's metric names.
+//! What the autoscaler counts, under Karpenter's metric names where it has one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
@@ -22,9 +22,13 @@ pub struct Counters(Family<Labels, Counter>);
 
 impl Counters {
     pub fn count(&self, labels: &[(&'static str, &str)]) {
+        self.add(labels, 1);
+    }
+
+    pub fn add(&self, labels: &[(&'static str, &str)], amount: usize) {
         self.0
             .get_or_create(&labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect())
-            .inc();
+            .inc_by(amount as u64);
     }
 }
 
@@ -55,6 +59,27 @@ impl PoolGauges {
     }
 }
 
+/// One number for each pool.
+#[derive(Clone, Default)]
+pub struct PoolGauge {
+    family: Family<Labels, Gauge<f64, AtomicU64>>,
+    shown: Arc<Mutex<Vec<String>>>,
+}
+
+impl PoolGauge {
+    /// Replaces all that was shown.
+    pub fn set(&self, values: &BTreeMap<String, f64>) {
+        let labels = |pool: &String| vec![("nodepool", pool.clone())];
+        let before = std::mem::replace(&mut *lock(&self.shown), values.keys().cloned().collect());
+        for pool in before.iter().filter(|pool| !values.contains_key(*pool)) {
+            self.family.remove(&labels(pool));
+        }
+        for (pool, value) in values {
+            self.family.get_or_create(&labels(pool)).set(*value);
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Metrics {
     pub claims_created: Counters,
@@ -62,6 +87,12 @@ pub struct Metrics {
     pub nodes_created: Counters,
     pub nodes_terminated: Counters,
     pub disruption_decisions: Counters,
+    pub fleet_price: PoolGauge,
+    pub available_saving: Gauge<f64, AtomicU64>,
+    pub saved: Counter<f64, AtomicU64>,
+    pub moved_pods: Counters,
+    pub moves_called_off: Counters,
+    pub search_seconds: Histogram,
     pub planning_seconds: Histogram,
     pub pod_startup_seconds: Histogram,
     pub node_count: Gauge,
@@ -87,6 +118,16 @@ impl Metrics {
             registry.register(&format!("karpenter_{name}"), help, metric.clone());
             metric
         }
+        fn add_own<M: Metric + Clone>(
+            registry: &keelson_runtime::metrics::Metrics,
+            name: &str,
+            help: &str,
+            metric: M,
+        ) -> M {
+            registry.register(&format!("keelson_{name}"), help, metric.clone());
+            metric
+        }
+        let own_counters = |name, help| Counters(add_own(registry, name, help, Family::default()));
         let counters = |name, help| Counters(add(registry, name, help, Family::default()));
         let gauge = |name, help| add(registry, name, help, Gauge::default());
         let seconds = |name, help, least| {
@@ -103,7 +144,42 @@ impl Metrics {
             claims_terminated: counters("nodeclaims_terminated", "NodeClaims that were finalized"),
             nodes_created: counters("nodes_created", "Nodes that registered"),
             nodes_terminated: counters("nodes_terminated", "Nodes whose instance was terminated"),
-            disruption_decisions: counters("voluntary_disruption_decisions", "Nodes removed to save money"),
+            disruption_decisions: counters("voluntary_disruption_decisions", "Moves that were carried out"),
+            fleet_price: PoolGauge {
+                family: add_own(
+                    registry,
+                    "fleet_usd_per_hour",
+                    "What a pool's nodes cost",
+                    Family::default(),
+                ),
+                shown: Arc::default(),
+            },
+            available_saving: add_own(
+                registry,
+                "fleet_available_saving_usd_per_hour",
+                "What the moves that are known would save",
+                Gauge::default(),
+            ),
+            saved: add_own(
+                registry,
+                "disruption_saved_usd_per_hour",
+                "What moves have taken off the fleet's price",
+                Counter::default(),
+            ),
+            moved_pods: own_counters(
+                "disruption_moved_pods",
+                "Pods that moves evicted, by where their successors landed",
+            ),
+            moves_called_off: own_counters(
+                "disruption_called_off",
+                "Moves that were undone before any eviction",
+            ),
+            search_seconds: add_own(
+                registry,
+                "disruption_search_duration_seconds",
+                "Time per search for moves",
+                Histogram::new(exponential_buckets(0.005, 2.0, 14)),
+            ),
             planning_seconds: seconds("scheduler_scheduling_duration_seconds", "Time per plan", 0.005),
             pod_startup_seconds: seconds(
                 "pods_startup_duration_seconds",

@@ -99,18 +99,28 @@ pub struct Options {
     pub features: Features,
 }
 
-/// Karpenter's feature gates. Each feature does nothing until a manifest asks for it, so all are on.
+/// Karpenter's feature gates. Those that do nothing until a manifest asks for it are on.
 #[derive(Clone, Copy, Debug)]
 pub struct Features {
     pub node_overlay: bool,
     pub capacity_buffer: bool,
     pub static_capacity: bool,
     pub reserved_capacity: bool,
+    pub node_repair: bool,
+    /// Whether consolidation may replace a spot node with another.
+    pub spot_to_spot: bool,
 }
 
 impl Default for Features {
     fn default() -> Self {
-        Self { node_overlay: true, capacity_buffer: true, static_capacity: true, reserved_capacity: true }
+        Self {
+            node_overlay: true,
+            capacity_buffer: true,
+            static_capacity: true,
+            reserved_capacity: true,
+            node_repair: false,
+            spot_to_spot: false,
+        }
     }
 }
 

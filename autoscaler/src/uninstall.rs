@@ -12,7 +12,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use crate::cluster::Editable;
 use crate::fault::Fault;
 use crate::shared::Shared;
-use crate::{node_class, steer};
+use crate::{disruption, node_class, steer};
 
 const AT_ONCE: usize = 16;
 
@@ -54,6 +54,7 @@ pub async fn let_go(shared: &Shared) {
     );
     if [&leaving.0, &leaving.1, &leaving.2].contains(&&Ok(true)) {
         steer::release_all(shared).await;
+        disruption::undo_all(shared).await;
     }
     // Nothing watches the classes from here on, and they must not hold up their subnets for ever.
     if leaving.2 == Ok(true) {

@@ -12,8 +12,10 @@ const NODE_OVERLAY: &str = "NodeOverlay";
 const CAPACITY_BUFFER: &str = "CapacityBuffer";
 const STATIC_CAPACITY: &str = "StaticCapacity";
 const RESERVED_CAPACITY: &str = "ReservedCapacity";
+const NODE_REPAIR: &str = "NodeRepair";
+const SPOT_TO_SPOT: &str = "SpotToSpotConsolidation";
 
-const DEFAULTS: [(&str, bool); 9] = [
+const DEFAULTS: [(&str, bool); 11] = [
     (ADOPTION, true),
     (READ_ONLY, true),
     (TEAMS, false),
@@ -23,9 +25,9 @@ const DEFAULTS: [(&str, bool); 9] = [
     (CAPACITY_BUFFER, true),
     (STATIC_CAPACITY, true),
     (RESERVED_CAPACITY, true),
+    (NODE_REPAIR, false),
+    (SPOT_TO_SPOT, false),
 ];
-/// Karpenter's. keelson behaves as with each of them off.
-const ALWAYS_OFF: [&str; 2] = ["NodeRepair", "SpotToSpotConsolidation"];
 
 pub struct Gates(BTreeMap<String, bool>);
 
@@ -44,16 +46,15 @@ impl Gates {
             capacity_buffer: self.is_on(CAPACITY_BUFFER),
             static_capacity: self.is_on(STATIC_CAPACITY),
             reserved_capacity: self.is_on(RESERVED_CAPACITY),
+            node_repair: self.is_on(NODE_REPAIR),
+            spot_to_spot: self.is_on(SPOT_TO_SPOT),
         }
     }
 
     /// One for each gate that has no effect. Both charts pass every gate they know, so none stops the start.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let others = self.0.iter().filter(|(name, _)| DEFAULTS.iter().all(|(known, _)| known != name));
-        others.filter_map(|(name, on)| match ALWAYS_OFF.contains(&name.as_str()) {
-            true => on.then(|| format!("the feature gate {name} is not supported yet, and stays off")),
-            false => Some(format!("the feature gate {name} is unknown")),
-        })
+        others.map(|(name, _)| format!("the feature gate {name} is unknown"))
     }
 }
 

@@ -176,7 +176,7 @@ pub fn to(name: &str) -> Value {
 }
 
 pub struct Controller {
-    process: Process,
+    pub process: Process,
     /// Its first log line, which has its addresses.
     first: Value,
 }

@@ -12,6 +12,7 @@ mod field_export;
 mod harness;
 mod iam;
 mod identity;
+mod lagging;
 mod layering;
 mod lease;
 mod network;

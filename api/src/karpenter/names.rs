@@ -88,11 +88,21 @@ pub mod annotation {
     pub const MAX_PODS: &str = "keelson.dev/max-pods";
     /// On a Node whose cordon is keelson's: when it is lifted at the latest, in RFC 3339.
     pub const HELD_UNTIL: &str = "keelson.dev/held-until";
+    /// On a claim that a move has asked for, until the move is over: the claims that it replaces, with commas.
+    pub const REPLACES: &str = "keelson.dev/replaces";
+    /// On a NodePool or the controller's namespace.
+    pub const PAUSE_DISRUPTION: &str = "keelson.dev/pause-disruption";
+    /// On the pod of a Deployment that wants its successor to be ready before it is evicted.
+    pub const SURGE: &str = "keelson.dev/surge";
+    /// On such a pod while its ReplicaSet has let go of it: `POD-TEMPLATE-HASH/DEPLOYMENT-UID`.
+    pub const SURGED_FROM: &str = "keelson.dev/surged-from";
 }
 
 pub mod taint {
     pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
     pub const DISRUPTED: &str = "karpenter.sh/disrupted";
+    /// With the effect `PreferNoSchedule`, on a node whose turn to go will come.
+    pub const LEAVING: &str = "keelson.dev/leaving";
 }
 
 pub mod finalizer {
@@ -136,6 +146,8 @@ pub mod condition {
     pub const INITIALIZED: &str = "Initialized";
     pub const CONSOLIDATABLE: &str = "Consolidatable";
     pub const DRIFTED: &str = "Drifted";
+    /// Why a node is not being removed.
+    pub const STAYING: &str = "Staying";
     pub const DISRUPTION_REASON: &str = "DisruptionReason";
     pub const DRAINED: &str = "Drained";
     pub const VOLUMES_DETACHED: &str = "VolumesDetached";

@@ -105,7 +105,7 @@ pub struct NodeClaimStatus {
     /// When a pod last arrived on the node or left it. consolidateAfter counts from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_pod_event_time: Option<Time>,
-    /// Launched, Registered and Initialized, which together make Ready; then the steps of termination.
+    /// Launched, Registered and Initialized, which together make Ready; why the node stays or goes; then the steps of termination.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

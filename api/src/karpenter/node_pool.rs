@@ -125,6 +125,10 @@ pub struct Disruption {
     #[serde(default = "default_budgets")]
     #[schemars(length(max = 50))]
     pub budgets: Vec<Budget>,
+    /// How long before its expiry a node is replaced as if it had drifted, but never in the first half of its life.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(DURATION))]
+    pub rotate_before: Option<String>,
 }
 
 impl Default for Disruption {
@@ -133,6 +137,7 @@ impl Default for Disruption {
             consolidate_after: "0s".to_owned(),
             consolidation_policy: ConsolidationPolicy::default(),
             budgets: default_budgets(),
+            rotate_before: None,
         }
     }
 }

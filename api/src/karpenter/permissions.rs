@@ -15,15 +15,18 @@ pub fn cluster_rules() -> Vec<PolicyRule> {
         rule("karpenter.sh", &["nodeoverlays/status"], &["patch"]),
         rule("autoscaling.x-k8s.io", &["capacitybuffers"], &["list", "watch"]),
         rule("autoscaling.x-k8s.io", &["capacitybuffers/status"], &["patch"]),
-        // What a CapacityBuffer names.
+        // What a CapacityBuffer names, and what owns a pod that is to be surged.
         rule("", &["podtemplates"], &["get"]),
         rule("apps", &["deployments", "replicasets", "statefulsets"], &["get"]),
         rule("karpenter.k8s.aws", &["ec2nodeclasses"], &["get", "list", "watch", "patch"]),
         rule("karpenter.k8s.aws", &["ec2nodeclasses/status"], &["patch"]),
         rule("iam.services.k8s.aws", &["instanceprofiles"], &["get"]),
         rule("", &["nodes"], &["get", "list", "watch", "patch", "delete"]),
-        // Pods are deleted outright only when a terminationGracePeriod runs out.
-        rule("", &["pods"], &["list", "watch", "delete"]),
+        // Pods are deleted outright only when a terminationGracePeriod runs out, and patched only to be surged.
+        rule("", &["pods"], &["list", "watch", "patch", "delete"]),
+        rule("policy", &["poddisruptionbudgets"], &["list", "watch"]),
+        // A pause is read afresh before a node goes.
+        rule("", &["namespaces"], &["get"]),
         rule("", &["pods/eviction"], &["create"]),
         // Steering writes `nominatedNodeName`.
         rule("", &["pods/status"], &["patch"]),

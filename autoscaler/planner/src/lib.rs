@@ -45,8 +45,8 @@ pub use plan::{Placement, Plan, PlannedNode, PlannedOffering, Unschedulable};
 pub use pod::{HostPort, Identity, Pod, PodKey, PodTerm, Preference, Selector, Shape, Spread, Unsupported};
 pub use price::{Price, PriceError};
 pub use rearrange::{
-    Allowance, Candidate, Fleet, LEAST_SPOT_TYPES, Motive, Move, PoolTotals, Quota, RESPITE, Rearrangement, Verdict,
-    eviction_cost, rearrange, toll,
+    Allowance, Candidate, Fleet, LEAST_SPOT_TYPES, Motive, Move, PoolTotals, Quota, RESPITE, Rearrangement,
+    Verdict, eviction_cost, rearrange, toll,
 };
 pub use reason::{PoolReason, Reason};
 pub use requirements::{Expression, Requirement, RequirementError, Requirements};

@@ -78,8 +78,10 @@ impl PlannedOffering {
     pub fn in_pool<'a>(&self, pool: &'a Pool) -> Option<(&'a InstanceType, &'a Offering)> {
         let known = pool.instance_types.iter().find(|known| known.name == self.instance_type)?;
         let offering = known.offerings.iter().find(|offering| {
-            (&offering.zone, offering.capacity_type, offering.siting) == (&self.zone, self.capacity_type, self.siting)
-                && offering.reservation.as_ref().map(|reservation| &reservation.id) == self.reservation.as_ref()
+            (&offering.zone, offering.capacity_type, offering.siting)
+                == (&self.zone, self.capacity_type, self.siting)
+                && offering.reservation.as_ref().map(|reservation| &reservation.id)
+                    == self.reservation.as_ref()
         });
         Some((known, offering?))
     }

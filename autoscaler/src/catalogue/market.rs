@@ -94,6 +94,11 @@ impl Market {
         self.offers.clear();
     }
 
+    /// Until then, on-demand prices stand in for them.
+    pub fn has_spot_prices(&self) -> bool {
+        self.spot.is_some()
+    }
+
     pub fn shortages(&self) -> &Shortages {
         &self.shortages
     }

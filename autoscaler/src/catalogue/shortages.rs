@@ -83,6 +83,11 @@ impl Shortages {
         std::mem::replace(&mut self.impaired, zones) != self.impaired
     }
 
+    /// Why some zone is impaired, if one is.
+    pub fn impairment(&self) -> Option<&str> {
+        self.impaired.values().next().map(String::as_str)
+    }
+
     /// The class's subnets in a zone that have not lately run out of addresses.
     pub fn open_subnets<'a>(&self, class: &'a ResolvedClass, zone: &str) -> impl Iterator<Item = &'a Subnet> {
         class.subnets.iter().filter(move |subnet| subnet.zone == zone && self.why_full(subnet).is_none())

@@ -1,7 +1,7 @@
 //! The NodeClaim controller: launch, registration, initialization, expiry and termination.
 
 mod description;
-mod drain;
+pub mod drain;
 mod fleets;
 mod launching;
 mod progress;
@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 pub use self::fleets::Fleets;
 use self::progress::Step;
-pub use self::progress::{is_starting, why_late};
+pub use self::progress::{expiry, is_starting, why_late};
 pub use self::termination::disrupted_taint;
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, is_foreign, pods_on_node_afresh};

@@ -156,8 +156,12 @@ pub fn register(node: &mut Node, claim: &NodeClaim) {
     node.remove_taint(taint::UNREGISTERED);
     node.labels_mut().extend(claim.labels().clone());
     node.labels_mut().insert(label::REGISTERED.to_owned(), "true".to_owned());
-    let own =
-        [annotation::LAUNCH_ID, annotation::LAUNCH_TIME, "kubectl.kubernetes.io/last-applied-configuration"];
+    let own = [
+        annotation::LAUNCH_ID,
+        annotation::LAUNCH_TIME,
+        annotation::REPLACES,
+        "kubectl.kubernetes.io/last-applied-configuration",
+    ];
     node.annotations_mut()
         .extend(claim.annotations().clone().into_iter().filter(|(key, _)| !own.contains(&key.as_str())));
     if !has_finalizer(node, finalizer::TERMINATION) {

@@ -154,6 +154,9 @@ async fn empty(
         actions = drain::plan(&pods_on_node_afresh(shared, &name).await?, deadline, Timestamp::now());
     }
     let remaining = actions.len();
+    if shared.cluster().moves.leads_drain_of(claim) {
+        actions.retain(|(_, action)| *action != drain::Action::Evict);
+    }
     let blockers = drain::act(shared, actions).await;
     memory.evicted = Some(Instant::now());
     if remaining == 0 || is_overdue {

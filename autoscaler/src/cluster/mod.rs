@@ -2,6 +2,7 @@
 
 mod objects;
 mod pod;
+mod pod_budget;
 mod reactions;
 mod store;
 mod surroundings;
@@ -10,6 +11,7 @@ mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -19,17 +21,23 @@ use keelson_planner::PodKey;
 use kube::ResourceExt;
 
 pub use self::objects::{ClaimExt, NodeExt, is_foreign};
-pub use self::pod::Pod;
+pub use self::pod::{Pod, Surge, TEMPLATE_HASH};
+pub use self::pod_budget::PodBudget;
 use self::store::Store;
 pub use self::surroundings::Surroundings;
 pub use self::watch::{Watched, follow, list_afresh, listed, pods_on_node_afresh};
 pub use self::write::{Editable, has_finalizer};
 use crate::buffer::Buffered;
+use crate::disruption::Moves;
 use crate::fault::Fault;
 use crate::node_class::{Resolution, ResolvedClass};
 use crate::node_pool::Health;
 use crate::options::Features;
 use crate::provision::{Nominations, Pace};
+use crate::time::after;
+
+/// A watch that keeps failing is tried again within this.
+const WATCH_RECOVERY: Duration = Duration::from_secs(20);
 
 pub struct Cluster {
     pub classes: Store<EC2NodeClass>,
@@ -56,6 +64,9 @@ pub struct Cluster {
     pub last_pod_event: HashMap<String, Timestamp>,
     pub nominations: Nominations,
     pub pace: Pace,
+    pub moves: Moves,
+    /// The kind whose watch failed last, and when.
+    pub watch_failure: Option<(String, Timestamp)>,
     shapes: pod::Interner,
 }
 
@@ -78,6 +89,8 @@ impl Cluster {
             last_pod_event: HashMap::new(),
             nominations: Nominations::default(),
             pace: Pace::default(),
+            moves: Moves::default(),
+            watch_failure: None,
             shapes: pod::Interner::default(),
         }
     }
@@ -110,6 +123,20 @@ impl Cluster {
             }
             None => Err(Fault { passing: true, ..fault("NodeClassReadinessUnknown", "is being looked up") }),
         }
+    }
+
+    /// Names a kind of which the cache may be behind.
+    pub fn stale_kind(&self, now: Timestamp) -> Option<&str> {
+        let relisting = [
+            ("pods", self.pods.is_listing()),
+            ("nodes", self.nodes.is_listing()),
+            ("nodeclaims", self.claims.is_listing()),
+            ("nodepools", self.pools.is_listing()),
+            ("ec2nodeclasses", self.classes.is_listing()),
+            ("poddisruptionbudgets", self.around.pod_budgets.is_listing()),
+        ];
+        let failed = self.watch_failure.as_ref().filter(|(_, at)| now < after(*at, WATCH_RECOVERY));
+        failed.map(|(kind, _)| kind.as_str()).or(relisting.into_iter().find(|it| it.1).map(|it| it.0))
     }
 
     /// The pools that this autoscaler acts on.

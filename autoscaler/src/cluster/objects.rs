@@ -20,6 +20,7 @@ pub trait ClaimExt {
     fn annotation(&self, key: &str) -> Option<&str>;
     fn condition(&self, type_: &str) -> Option<&Condition>;
     fn set_condition(&mut self, new: Condition);
+    fn remove_condition(&mut self, type_: &str);
     fn is_deleting(&self) -> bool;
     fn created(&self) -> Timestamp;
     /// The name that the planner and Events know the claim's node by, before and after it registers.
@@ -63,6 +64,10 @@ impl ClaimExt for NodeClaim {
         condition::set(conditions, new, self.metadata.generation, Timestamp::now());
         // The spec cannot change, so the others still hold when deletion raises the generation.
         conditions.iter_mut().for_each(|each| each.observed_generation = self.metadata.generation);
+    }
+
+    fn remove_condition(&mut self, type_: &str) {
+        self.status.iter_mut().for_each(|status| status.conditions.retain(|each| each.type_ != type_));
     }
 
     fn is_deleting(&self) -> bool {

@@ -14,6 +14,8 @@ use kube::ResourceExt;
 
 use super::write::FIELD_MANAGER;
 
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +41,25 @@ pub struct Pod {
     /// Whether it mirrors a pod that the kubelet runs from a file.
     pub is_static: bool,
     pub is_critical: bool,
+    pub is_ready: bool,
+    /// A StatefulSet makes the successor only once the pod has gone.
+    pub is_stateful: bool,
+    pub deletion_cost: i32,
+    pub surge: Option<Box<Surge>>,
+}
+
+/// Of a pod that is to stay until its successor is ready.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Surge {
+    Wanted {
+        replica_set: String,
+        template_hash: String,
+    },
+    /// Its ReplicaSet has let go of it.
+    Begun {
+        template_hash: String,
+        deployment_uid: String,
+    },
 }
 
 impl Pod {
@@ -70,6 +91,11 @@ impl Pod {
             is_static: pod.owner_references().iter().any(|owner| owner.kind == "Node")
                 || pod.annotations().contains_key("kubernetes.io/config.mirror"),
             is_critical: matches!(priority_class, Some("system-cluster-critical" | "system-node-critical")),
+            is_ready: (pod.status.iter().flat_map(|status| status.conditions.iter().flatten()))
+                .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+            is_stateful: controller.is_some_and(|owner| owner.kind == "StatefulSet"),
+            deletion_cost: pod.annotations().get(DELETION_COST).and_then(|it| it.parse().ok()).unwrap_or(0),
+            surge: surge(pod).map(Box::new),
         }
     }
 
@@ -89,6 +115,10 @@ impl Pod {
             has_controller: true,
             is_static: false,
             is_critical: false,
+            is_ready: false,
+            is_stateful: false,
+            deletion_cost: 0,
+            surge: None,
         }
     }
 
@@ -120,6 +150,15 @@ impl Pod {
     /// Whether it is a reason to have a node, rather than a part of one or on its way out.
     pub fn is_workload(&self) -> bool {
         self.planned.daemon_set.is_none() && !self.is_static && self.deleted_by.is_none()
+    }
+
+    /// Whether a successor will need room once the pod has been evicted.
+    pub fn has_successor(&self) -> bool {
+        self.has_controller && (self.is_workload() || self.is_stateful)
+    }
+
+    pub fn eviction_cost(&self) -> f64 {
+        keelson_planner::eviction_cost(self.planned.shape.priority, self.deletion_cost)
     }
 
     pub fn needs_node(&self) -> bool {
@@ -157,6 +196,21 @@ fn scheduler_verdict<'a>(status: &'a core::PodStatus, steered_to: Option<&str>) 
         steered_to.is_none() && status.nominated_node_name.as_ref().is_some_and(|node| !node.is_empty());
     (scheduled.reason.as_deref() == Some("Unschedulable") && !is_preempting)
         .then(|| scheduled.message.as_deref().unwrap_or_default())
+}
+
+fn surge(pod: &core::Pod) -> Option<Surge> {
+    if let Some((hash, uid)) =
+        pod.annotations().get(annotation::SURGED_FROM).and_then(|it| it.split_once('/'))
+    {
+        return Some(Surge::Begun { template_hash: hash.to_owned(), deployment_uid: uid.to_owned() });
+    }
+    pod.annotations().get(annotation::SURGE).filter(|value| *value == "true")?;
+    let owner =
+        pod.owner_references().iter().find(|it| it.controller == Some(true) && it.kind == "ReplicaSet")?;
+    Some(Surge::Wanted {
+        replica_set: owner.name.clone(),
+        template_hash: pod.labels().get(TEMPLATE_HASH)?.clone(),
+    })
 }
 
 /// The annotation is `true`, or a duration that counts from the pod's start.

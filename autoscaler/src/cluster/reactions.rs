@@ -38,6 +38,7 @@ impl Watched for EC2NodeClass {
         if is_edit(change) {
             let users = wake_users(&change.key, cluster, shared);
             users.iter().for_each(|pool| drop(cluster.health.remove(pool)));
+            cluster.moves.setbacks.forgive();
             cluster.nominations.forgive();
         }
     }
@@ -65,6 +66,7 @@ impl Watched for NodePool {
         }
         if is_edit(change) {
             cluster.health.remove(&change.key);
+            cluster.moves.setbacks.forgive();
             cluster.nominations.forgive();
             shared.wake.provision.notify_one();
         }

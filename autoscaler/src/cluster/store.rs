@@ -17,6 +17,7 @@ pub struct Store<T> {
     /// Counts the lists that have begun.
     list: u64,
     listed: bool,
+    listing: bool,
 }
 
 struct Entry<T> {
@@ -54,7 +55,7 @@ impl<T> Default for Store<T> {
 impl<T> Store<T> {
     pub fn grouped_by(group_of: fn(&T) -> Option<&str>) -> Self {
         let (entries, groups, gone) = Default::default();
-        Self { entries, group_of, groups, gone, list: 0, listed: false }
+        Self { entries, group_of, groups, gone, list: 0, listed: false, listing: false }
     }
 
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
@@ -93,7 +94,13 @@ impl<T> Store<T> {
         self.listed
     }
 
+    /// While this holds, objects that were deleted during a disconnect are still there.
+    pub fn is_listing(&self) -> bool {
+        self.listing
+    }
+
     pub fn begin_list(&mut self) {
+        self.listing = true;
         self.list += 1;
     }
 
@@ -108,7 +115,7 @@ impl<T> Store<T> {
 
     /// Drops what the list did not have.
     pub fn end_list(&mut self) -> Vec<Change<T>> {
-        self.listed = true;
+        (self.listed, self.listing) = (true, false);
         let missing: Vec<_> =
             self.entries.iter().filter(|(_, e)| e.list < self.list).map(|(k, _)| k.clone()).collect();
         missing.into_iter().map(|key| self.replace(key, None)).collect()

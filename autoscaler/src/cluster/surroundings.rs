@@ -1,11 +1,12 @@
-//! The kinds that the autoscaler only reads, because they decide where a pod can run. Of each it keeps
-//! just what planning needs.
+//! The kinds that the autoscaler only reads, because they decide where a pod can run and whether it may be
+//! moved. Of each it keeps just what that needs.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1 as storage;
 use keelson_planner::{
     Admission, AttachLimits, DaemonSet, Labels, PodKey, Storage, StorageClass, Volume, VolumeClaim,
@@ -14,7 +15,8 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 
 use super::store::{Change, Store};
-use super::{Cluster, Watched};
+use super::{Cluster, PodBudget, Watched};
+use crate::disruption::pause_of_namespace;
 use crate::shared::Shared;
 
 #[derive(Default)]
@@ -23,14 +25,21 @@ pub struct Surroundings {
     pub daemon_sets: Vec<DaemonSet>,
     /// By node name.
     pub attach_limits: Store<AttachLimits>,
+    pub pod_budgets: Store<PodBudget>,
     written_daemon_sets: Store<apps::DaemonSet>,
     limit_ranges: Store<core::LimitRange>,
     runtimes: Store<RuntimeClass>,
     admission: Admission,
-    namespaces: Store<Labels>,
+    namespaces: Store<Namespace>,
     volume_claims: Store<VolumeClaim>,
     volumes: Store<Volume>,
     storage_classes: Store<StorageClass>,
+}
+
+pub struct Namespace {
+    labels: Labels,
+    /// The annotation that pauses disruption, if this is the controller's namespace.
+    pause: Option<&'static str>,
 }
 
 impl Surroundings {
@@ -43,6 +52,7 @@ impl Surroundings {
             && for_volumes == [true; 3]
             && self.namespaces.is_listed()
             && self.attach_limits.is_listed()
+            && self.pod_budgets.is_listed()
     }
 
     /// Gives a template what the API server would add to its pods.
@@ -51,7 +61,11 @@ impl Surroundings {
     }
 
     pub fn namespaces(&self) -> BTreeMap<String, Labels> {
-        copied(&self.namespaces)
+        self.namespaces.keyed().map(|(name, namespace)| (name.to_owned(), namespace.labels.clone())).collect()
+    }
+
+    pub fn pause_on(&self, namespace: &str) -> Option<&'static str> {
+        self.namespaces.get(namespace)?.pause
     }
 
     pub fn storage(&self) -> Storage {
@@ -131,7 +145,8 @@ macro_rules! watched {
 watched!(apps::DaemonSet => written_daemon_sets: apps::DaemonSet, |it| with_name_only(Self { status: None, ..it }), readmit);
 watched!(core::LimitRange => limit_ranges: core::LimitRange, with_name_only, readmit);
 watched!(RuntimeClass => runtimes: RuntimeClass, with_name_only, readmit);
-watched!(core::Namespace => namespaces: Labels, |it| it.metadata.labels.unwrap_or_default(), wait);
+watched!(core::Namespace => namespaces: Namespace, |it| Namespace { pause: pause_of_namespace(&it), labels: it.metadata.labels.unwrap_or_default() }, wait);
+watched!(PodDisruptionBudget => pod_budgets: PodBudget, |it| PodBudget::from_k8s(&it), wait);
 watched!(core::PersistentVolumeClaim => volume_claims: VolumeClaim, |it| VolumeClaim::from_k8s(&it), wait);
 watched!(core::PersistentVolume => volumes: Volume, |it| Volume::from_k8s(&it), wait);
 watched!(storage::StorageClass => storage_classes: StorageClass, |it| StorageClass::from_k8s(&it), wait);

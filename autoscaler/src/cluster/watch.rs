@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use futures::future::select_all;
 use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1 as storage;
 use keelson_api::karpenter::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use keelson_runtime::kubernetes::{self, KubernetesError};
@@ -68,6 +70,7 @@ pub async fn follow(shared: &Shared) -> KubernetesError {
         follow_optional_kind::<CapacityBuffer>(shared, config()).boxed(),
         follow_kind::<core::Node>(shared, config()).boxed(),
         follow_kind::<core::Pod>(shared, config().fields(UNFINISHED)).boxed(),
+        follow_kind::<PodDisruptionBudget>(shared, config()).boxed(),
         follow_kind::<apps::DaemonSet>(shared, config()).boxed(),
         follow_kind::<core::LimitRange>(shared, config()).boxed(),
         follow_kind::<RuntimeClass>(shared, config()).boxed(),
@@ -157,7 +160,11 @@ async fn follow_until<K: Watched>(
     let mut events = pin!(watch::events(&K::plural(&()), api, config));
     let mut last_error = None;
     loop {
-        match events.next().await {
+        let event = events.next().await;
+        if matches!(&event, Some(Err(error)) if !ends(error)) {
+            shared.cluster().watch_failure = Some((K::plural(&()).into_owned(), Timestamp::now()));
+        }
+        match event {
             Some(Ok(event)) => shared.apply(event),
             Some(Err(error)) if ends(&error) => return error,
             // An expired version only starts a new list, and a missing CRD is the supervisor's to report.

@@ -29,6 +29,10 @@ impl Shared {
     ) -> Result<Arc<K>, KubernetesError> {
         let mut wanted = K::clone(object);
         change(&mut wanted);
+        self.write_over(object, wanted).await
+    }
+
+    async fn write_over<K: Editable>(&self, object: &Arc<K>, wanted: K) -> Result<Arc<K>, KubernetesError> {
         let Some(Value::Object(mut main)) = merge_patch(&json!(**object), &json!(wanted)) else {
             return Ok(object.clone());
         };
@@ -41,6 +45,28 @@ impl Shared {
             current = self.patch(&*current, json!({"status": status}), true).await?;
         }
         Ok(current)
+    }
+
+    /// Edits the object of this name as it is by now. One that is gone is no error.
+    pub async fn edit_latest<K: Editable>(
+        &self,
+        name: &str,
+        change: impl Fn(&mut K),
+    ) -> Result<(), KubernetesError> {
+        const RETRIES: usize = 4;
+        let (mut latest, mut retries) = (K::store(&mut self.cluster()).get(name).cloned(), 0..RETRIES);
+        while let Some(object) = latest {
+            let mut wanted = K::clone(&object);
+            change(&mut wanted);
+            match self.write_over(&object, wanted).await {
+                Err(error) if error.is_conflict() && retries.next().is_some() => {
+                    latest = self.read_afresh(name).await?
+                }
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ => break,
+            }
+        }
+        Ok(())
     }
 
     pub async fn create<K: Editable>(&self, object: &K) -> Result<Arc<K>, KubernetesError> {
@@ -112,6 +138,17 @@ impl Shared {
             Err(error) if matches!(error.status, Some(404 | 409 | 422)) => {}
             Err(error) => return Err(error),
         }
+        Ok(())
+    }
+
+    /// A strategic merge patch of a pod's metadata. It fails if the name is another pod's by now.
+    pub async fn patch_pod(&self, pod: &Pod, mut metadata: Value) -> Result<(), KubernetesError> {
+        metadata["uid"] = json!(pod.uid);
+        let (doing, patch) =
+            (format!("update the pod {}", pod.key()), Patch::Strategic(json!({"metadata": metadata})));
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let api = Api::<core::Pod>::namespaced(self.context.kube.clone(), &pod.key().namespace);
+        self.remember(kubernetes::call(&doing, api.patch(&pod.key().name, &params, &patch)).await?);
         Ok(())
     }
 

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use keelson_api::karpenter::{self, DisruptionReason, duration};
+use keelson_planner::Quota;
+
+use crate::fault::Fault;
+use crate::wording::listed;
 
 pub struct Budgets(Vec<Budget>);
 
@@ -32,7 +36,7 @@ impl Budgets {
     }
 
     /// The strictest budget that applies, for a pool of `total` nodes.
-    pub fn allowed(&self, reason: DisruptionReason, total: usize, now: Timestamp) -> usize {
+    fn allowed(&self, reason: DisruptionReason, total: usize, now: Timestamp) -> usize {
         let applying = self.0.iter().filter(|budget| {
             (budget.reasons.is_empty() || budget.reasons.contains(&reason))
                 && budget
@@ -45,6 +49,52 @@ impl Budgets {
             Size::Percent(percent) => total.saturating_mul(percent).div_ceil(100),
         });
         nodes.min().unwrap_or(usize::MAX)
+    }
+}
+
+/// What a pool's budgets allow now, and what has used that up.
+#[derive(Clone, Debug)]
+pub struct Room {
+    /// For `Underutilized`, `Empty` and `Drifted`.
+    allowed: [usize; 3],
+    /// Nodes that will be gone soon.
+    pub leaving: usize,
+    /// What is wrong with each other node that counts as disrupted.
+    pub stuck: Vec<String>,
+}
+
+impl Room {
+    pub fn new(budgets: &Budgets, total: usize, now: Timestamp) -> Self {
+        let reasons = [DisruptionReason::Underutilized, DisruptionReason::Empty, DisruptionReason::Drifted];
+        Self {
+            allowed: reasons.map(|reason| budgets.allowed(reason, total, now)),
+            leaving: 0,
+            stuck: Vec::new(),
+        }
+    }
+
+    pub fn allowed(&self, reason: DisruptionReason) -> usize {
+        let [underutilized, empty, drifted] = self.allowed;
+        match reason {
+            DisruptionReason::Underutilized => underutilized,
+            DisruptionReason::Empty => empty,
+            DisruptionReason::Drifted => drifted,
+        }
+    }
+
+    pub fn quota(&self, reason: DisruptionReason) -> Quota {
+        let whole = self.allowed(reason).saturating_sub(self.stuck.len());
+        Quota { free: whole.saturating_sub(self.leaving), whole }
+    }
+
+    /// For a node that would go.
+    pub fn why_not_yet(&self, reason: DisruptionReason) -> Fault {
+        let message = match (self.allowed(reason), self.quota(reason).whole) {
+            (0, _) => format!("its pool's budgets allow no removal for the reason {reason:?} now"),
+            (_, 0) => format!("its pool's budgets are used up: {}", listed(&self.stuck)),
+            _ => "it waits for its turn within its pool's budgets".to_owned(),
+        };
+        Fault::passing("Budget", message)
     }
 }
 

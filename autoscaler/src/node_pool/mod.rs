@@ -16,7 +16,7 @@ use kube::{Resource, ResourceExt};
 
 pub use self::health::{Health, Stage};
 pub use self::usage::usage;
-pub use self::validation::{expression, labels, read};
+pub use self::validation::{Settings, expression, labels, read};
 use crate::cluster::{Cluster, has_finalizer, is_foreign};
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;
@@ -118,7 +118,7 @@ fn conditions(cluster: &Cluster, pool: &NodePool, class_generation: Option<i64>)
     let blocker = [&validation, &class].into_iter().find(|condition| condition.status != Status::True);
     let ready = blocker
         .map_or_else(|| holds(READY), |blocker| Condition { type_: READY.to_owned(), ..blocker.clone() });
-    let supported = judged(types::FULLY_SUPPORTED, validation::not_acted_on(pool, cluster));
+    let supported = judged(types::FULLY_SUPPORTED, validation::not_acted_on(pool));
     let joining = cluster.health.get(&pool.name_any()).and_then(Health::registration);
     let joining = joining.map(|outcome| judged(types::NODE_REGISTRATION_HEALTHY, outcome));
     [validation, class, ready, supported].into_iter().chain(joining).collect()
@@ -137,19 +137,16 @@ mod tests {
     }
 
     #[test]
-    fn a_default_pool_is_ready_and_says_what_is_not_done() {
-        let (cluster, pool) = (fixture::cluster(), fixture::pool_with(json!({})));
+    fn a_pool_whose_schedule_cannot_be_read_is_ready_and_says_what_is_not_done() {
+        let cluster = fixture::cluster();
+        assert_eq!(verdict(&cluster, &fixture::pool_with(json!({})), types::FULLY_SUPPORTED).0, Status::True);
+
+        let budget = json!({"nodes": "0", "schedule": "0 25 * * *", "duration": "1h"});
+        let pool = fixture::pool_with(json!({"disruption": {"consolidateAfter": "0s", "budgets": [budget]}}));
         assert_eq!(verdict(&cluster, &pool, READY).0, Status::True);
         let (status, message) = verdict(&cluster, &pool, types::FULLY_SUPPORTED);
         assert_eq!(status, Status::False);
-        assert!(message.starts_with("spec.disruption.consolidationPolicy"), "{message}");
-
-        let when_empty =
-            json!({"disruption": {"consolidateAfter": "0s", "consolidationPolicy": "WhenEmpty"}});
-        assert_eq!(
-            verdict(&cluster, &fixture::pool_with(when_empty), types::FULLY_SUPPORTED).0,
-            Status::True
-        );
+        assert!(message.starts_with("spec.disruption.budgets[0]"), "{message}");
     }
 
     #[test]

@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use keelson_api::karpenter::names::{annotation, label};
-use keelson_api::karpenter::{ConsolidationPolicy, NodePool, Requirement, duration};
+use keelson_api::karpenter::{NodePool, Requirement, duration};
 use keelson_planner::{Expression, Labels, Requirements, Resources};
 use kube::ResourceExt;
 
-use crate::cluster::{ClaimExt, Cluster};
 use crate::disruption::Budgets;
 use crate::fault::Fault;
-use crate::identity::{self, HASH_VERSION};
 use crate::options::Features;
 
 const LONGEST_LABEL: usize = 63;
 /// These describe one launch. Claims that shared the first two would share an instance.
-const OF_ONE_LAUNCH: [&str; 4] =
-    [annotation::LAUNCH_ID, annotation::INSTANCE_ID, annotation::OFFERINGS, annotation::HELD_UNTIL];
+const OF_ONE_LAUNCH: [&str; 5] = [
+    annotation::LAUNCH_ID,
+    annotation::INSTANCE_ID,
+    annotation::OFFERINGS,
+    annotation::HELD_UNTIL,
+    annotation::REPLACES,
+];
 
 #[derive(Debug)]
 pub struct Settings {
@@ -27,6 +30,7 @@ pub struct Settings {
     pub replicas: Option<u32>,
     /// `None` for `Never`.
     pub consolidate_after: Option<Duration>,
+    pub rotate_before: Option<Duration>,
 }
 
 pub fn expression(requirement: &Requirement) -> Expression {
@@ -91,6 +95,7 @@ pub fn read(pool: &NodePool, features: Features) -> Result<Settings, Fault> {
     for (field, text) in periods.into_iter().filter_map(|(field, text)| Some((field, text.as_ref()?))) {
         duration::parse_or_never(text).map_err(|why| invalid(&format!("spec.template.spec.{field}"), why))?;
     }
+    let disruption = spec.disruption.clone().unwrap_or_default();
     Ok(Settings {
         requirements: Requirements::parse(template.requirements.iter().map(expression))
             .map_err(|why| invalid("spec.template.spec.requirements", why))?,
@@ -100,55 +105,17 @@ pub fn read(pool: &NodePool, features: Features) -> Result<Settings, Fault> {
             .map(u32::try_from)
             .transpose()
             .map_err(|why| invalid("spec.replicas", why))?,
-        consolidate_after: duration::parse_or_never(
-            &spec.disruption.clone().unwrap_or_default().consolidate_after,
-        )
-        .map_err(|why| invalid("spec.disruption.consolidateAfter", why))?,
+        consolidate_after: duration::parse_or_never(&disruption.consolidate_after)
+            .map_err(|why| invalid("spec.disruption.consolidateAfter", why))?,
+        rotate_before: (disruption.rotate_before.as_deref().map(duration::parse).transpose())
+            .map_err(|why| invalid("spec.disruption.rotateBefore", why))?,
     })
 }
 
 /// What the pool asks for and does not get, although it can be used.
-pub fn not_acted_on(pool: &NodePool, cluster: &Cluster) -> Result<(), Fault> {
-    let disruption = pool.spec.disruption.clone().unwrap_or_default();
-    let mut gaps = Vec::new();
-    let policy = disruption.consolidation_policy;
-    let consolidates = pool.spec.replicas.is_none() && disruption.consolidate_after != duration::NEVER;
-    if consolidates && policy != ConsolidationPolicy::WhenEmpty {
-        gaps.push(format!("spec.disruption.consolidationPolicy {policy:?} is not supported yet: only empty nodes are removed"));
-    }
-    gaps.extend(Budgets::read(&disruption.budgets).err());
-    let drifted = drifted(pool, cluster);
-    if drifted > 0 {
-        gaps.push(format!(
-            "drift is not supported yet: nodes from an earlier spec of the pool or class stay ({drifted})"
-        ));
-    }
-    if gaps.is_empty() { Ok(()) } else { Err(Fault::new("NotSupported", gaps.join("; "))) }
-}
-
-fn drifted(pool: &NodePool, cluster: &Cluster) -> usize {
-    let class = cluster.classes.get(&pool.spec.template.spec.node_class_ref.name);
-    let current = [
-        (
-            annotation::POOL_HASH_VERSION,
-            annotation::POOL_HASH,
-            Some(identity::pool_hash(&pool.spec.template)),
-        ),
-        (
-            annotation::CLASS_HASH_VERSION,
-            annotation::CLASS_HASH,
-            class.map(|class| identity::class_hash(&class.spec)),
-        ),
-    ];
-    let name = pool.name_any();
-    let drifted = cluster.claims_of(&name).filter(|claim| !claim.is_deleting()).filter(|claim| {
-        current.iter().any(|(version, key, hash)| {
-            claim.annotation(version) == Some(HASH_VERSION)
-                && hash.is_some()
-                && claim.annotation(key) != hash.as_deref()
-        })
-    });
-    drifted.count()
+pub fn not_acted_on(pool: &NodePool) -> Result<(), Fault> {
+    let budgets = Budgets::read(&pool.spec.disruption.clone().unwrap_or_default().budgets);
+    budgets.map(drop).map_err(|why| Fault::new("NotSupported", why))
 }
 
 /// Kubernetes' rule for the keys of labels, annotations and taints.

@@ -22,10 +22,11 @@ use kube::{Resource, ResourceExt};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
+pub use self::claims::for_node as claim_for;
 pub use self::nominations::Nominations;
 use self::nominations::Verdict;
 use self::situation::Situation;
-pub use self::situation::bare_nodes;
+pub use self::situation::{bare_nodes, with_pods_seated};
 pub use self::waves::Pace;
 use crate::cluster::{ClaimExt, Cluster, Pod};
 use crate::shared::Shared;
@@ -233,7 +234,7 @@ async fn ask_for(
 }
 
 /// The name is chosen here, so that after a lost reply the claim can be looked for before the next plan.
-async fn create(shared: &Shared, claim: &NodeClaim) -> Result<Arc<NodeClaim>, KubernetesError> {
+pub async fn create(shared: &Shared, claim: &NodeClaim) -> Result<Arc<NodeClaim>, KubernetesError> {
     let error = match shared.create(claim).await {
         Err(error) if error.status.is_none_or(|status| status >= 500) || error.is_conflict() => error,
         outcome => return outcome,

@@ -27,7 +27,9 @@ pub fn balance(cluster: &Cluster, now: Timestamp) -> Balance {
         let settings = node_pool::read(pool, cluster.features).ok();
         let Some(wanted) = settings.and_then(|settings| settings.replicas) else { continue };
         let (name, wanted) = (pool.name_any(), wanted as usize);
-        let mut claims: Vec<_> = cluster.claims_of(&name).filter(|claim| !claim.is_deleting()).collect();
+        let counts =
+            |claim: &&Arc<NodeClaim>| !claim.is_deleting() && !cluster.moves.has_replaced(cluster, claim);
+        let mut claims: Vec<_> = cluster.claims_of(&name).filter(counts).collect();
         if claims.len() < wanted {
             balance.missing.push((pool.clone(), wanted - claims.len()));
         } else if claims.len() > wanted {
@@ -42,7 +44,7 @@ pub fn balance(cluster: &Cluster, now: Timestamp) -> Balance {
 fn worth(cluster: &Cluster, claim: &NodeClaim, now: Timestamp) -> impl Ord + use<> {
     let node = cluster.nodes_of(claim).pop();
     let pods: Vec<_> = node.iter().flat_map(|node| cluster.pods.group(&node.name_any())).cloned().collect();
-    let is_protected = node.is_some_and(|node| disruption::protection(claim, &node, &pods, now).is_some());
+    let is_protected = node.is_some_and(|node| disruption::is_protected(claim, &node, &pods, now));
     let workload = pods.iter().filter(|pod| pod.is_workload()).count();
     (is_protected, workload, claim.is(types::INITIALIZED), claim.is(types::LAUNCHED), claim.created())
 }

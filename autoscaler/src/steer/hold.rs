@@ -65,8 +65,9 @@ pub fn is_over(cluster: &Cluster, node: &Node, claim: &NodeClaim, pods: &[Arc<Po
     let mut seen = keelson_planner::Node::from_k8s(node);
     seen.taints.retain(|taint| *taint != Taint::new(CORDON, "", "NoSchedule"));
     if claim.is(types::INITIALIZED) {
-        return has_lasted(claim.since(types::INITIALIZED), DAEMON_PATIENCE)
-            || has_its_daemons(cluster, &seen);
+        return !cluster.moves.keeps_closed(&claim.target_name())
+            && (has_lasted(claim.since(types::INITIALIZED), DAEMON_PATIENCE)
+                || has_its_daemons(cluster, &seen));
     }
     let could_start = |pod: &Arc<Pod>| {
         let shape = &pod.planned.shape;

@@ -122,16 +122,7 @@ fn unsteered<'a>(cluster: &Cluster, group: &'a [Handover]) -> Vec<(Arc<Pod>, &'a
 }
 
 async fn let_in(shared: &Shared, name: &str) -> Result<(), KubernetesError> {
-    let Some(node) = shared.cluster().nodes.get(name).cloned() else { return Ok(()) };
-    let outcome = match shared.edit(&node, release).await {
-        // Kubernetes edits a new node several times.
-        Err(error) if error.is_conflict() => match shared.read_afresh::<Node>(name).await? {
-            Some(node) => shared.edit(&node, release).await,
-            None => return Ok(()),
-        },
-        outcome => outcome,
-    };
-    outcome.map(drop).or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    shared.edit_latest(name, release).await
 }
 
 /// The pods whose nomination keeps room on a node that they are no longer planned for. A plan gives up

@@ -13,7 +13,7 @@ pub const PROTECTED: &str = "keelson.dev/protect-from-deletion";
 pub struct Pause(String);
 
 /// Any value but `false` brakes, so that a typo loses nothing and the value can give a reason.
-fn is_on(annotations: Option<&Annotations>, name: &str) -> bool {
+pub fn is_on(annotations: Option<&Annotations>, name: &str) -> bool {
     annotations.and_then(|all| all.get(name)).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
 }
 

@@ -9,7 +9,7 @@ mod adopt;
 mod adoption;
 mod apply;
 mod baseline;
-mod brakes;
+pub mod brakes;
 mod controller;
 mod converge;
 mod delete;

@@ -61,7 +61,7 @@ async fn what_is_not_implemented_is_named(fleet: &Fleet) {
     let claim = json!({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "gpu"}, "spec": {"devices": devices}});
     fleet.put([claim]).await;
     fleet.put([pod("claiming", filling(claiming)), pod("huge", pod_spec("999", "1Gi", json!({})))]).await;
-    fleet.until_condition(POOLS, "default", ("FullySupported", "False"), "WhenEmptyOrUnderutilized").await;
+    fleet.until_condition(POOLS, "default", ("FullySupported", "True"), "").await;
     fleet.until_event("claiming", "FailedScheduling", "spec.resourceClaims is not supported").await;
     fleet.until_event("huge", "FailedScheduling", "the pod needs cpu 999").await;
     assert_eq!(fleet.ever_launched().await, 1);

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::fleet::*;
 use super::manifests::*;
 
-const SERVICES: &str = include_str!("../../../autoscaler/planner/data/pods-services.csv");
+pub const SERVICES: &str = include_str!("../../../autoscaler/planner/data/pods-services.csv");
 const TRACE_CPU: &str = include_str!("../../../autoscaler/planner/data/pods-trace-cpu.csv");
-const MOST: f64 = 1.12;
+pub const MOST: f64 = 1.12;
 
 struct Workload {
     name: &'static str,
@@ -51,14 +51,7 @@ async fn ratio(workload: &Workload, steers: bool) -> f64 {
     let fleet = Fleet::start(Options::default()).await;
     tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
     let controller = fleet.controller_with(&[&format!("--steer-pods={steers}")]);
-    let requirements = json!([
-        one_of("kubernetes.io/arch", &["amd64"]),
-        one_of(CAPACITY_TYPE, &["on-demand"]),
-        one_of("karpenter.k8s.aws/instance-category", &["c", "m", "r"]),
-        {"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": ["2"]},
-    ]);
-    let spec = json!({"template": {"spec": {"requirements": requirements}}, "disruption": {"consolidateAfter": "Never"}});
-    fleet.put([class("general", json!({})), pool("default", "general", spec)]).await;
+    fleet.put([class("general", json!({})), wide_pool(json!({"consolidateAfter": "Never"}))]).await;
     fleet.until_condition(POOLS, "default", ("Ready", "True"), "").await;
 
     let (deployments, started) = (deployments(workload), Instant::now());
@@ -88,6 +81,21 @@ async fn ratio(workload: &Workload, steers: bool) -> f64 {
     );
     assert!(!controller.log().contains(r#""level":"ERROR""#), "{}", controller.log());
     ratio
+}
+
+/// The pool that the bounds hold for.
+pub fn wide_pool(disruption: Value) -> Value {
+    let requirements = json!([
+        one_of("kubernetes.io/arch", &["amd64"]),
+        one_of(CAPACITY_TYPE, &["on-demand"]),
+        one_of("karpenter.k8s.aws/instance-category", &["c", "m", "r"]),
+        {"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": ["2"]},
+    ]);
+    pool(
+        "default",
+        "general",
+        json!({"template": {"spec": {"requirements": requirements}}, "disruption": disruption}),
+    )
 }
 
 fn deployments(workload: &Workload) -> Vec<Value> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use keelson_sandbox::{Options, Process, Sandbox, wait_for};
 use kube::Api;
@@ -110,9 +110,13 @@ impl Fleet {
     }
 
     pub fn controller_with(&self, more_flags: &[&str]) -> Process {
+        self.controller_through(&self.1, more_flags)
+    }
+
+    pub fn controller_through(&self, kubeconfig: &Path, more_flags: &[&str]) -> Process {
         let flags = ["--disable-leader-election", "--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
         self.command(KEELSON)
-            .env("KUBECONFIG", &self.1)
+            .env("KUBECONFIG", kubeconfig)
             .args(["run", "--cluster-name=sandbox"])
             .args(flags)
             .args(more_flags)

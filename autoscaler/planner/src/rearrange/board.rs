@@ -74,7 +74,9 @@ impl<'a> Board<'a> {
             let hosts = selections.entry((&shape.terms, &shape.tolerations)).or_insert_with(|| {
                 let mut hosts = FixedBitSet::with_capacity(whole.nodes.len());
                 let nodes = whole.nodes.iter().enumerate();
-                hosts.extend(nodes.filter(|(_, it)| shape.may_run_on(|key| it.label(key), &it.taints)).map(|it| it.0));
+                hosts.extend(
+                    nodes.filter(|(_, it)| shape.may_run_on(|key| it.label(key), &it.taints)).map(|it| it.0),
+                );
                 Rc::new(hosts)
             });
             Class { size: dense(&shape.requests), hosts: hosts.clone() }
@@ -109,7 +111,8 @@ impl<'a> Board<'a> {
 
     /// Nodes that are closed or have not started take no moved pod.
     pub fn set_destinations(&mut self, nodes: impl Iterator<Item = usize>) {
-        self.destinations = nodes.filter(|node| !self.nodes[*node].closed && !self.nodes[*node].in_flight).collect();
+        self.destinations =
+            nodes.filter(|node| !self.nodes[*node].closed && !self.nodes[*node].in_flight).collect();
     }
 
     /// First fit, by size alone.
@@ -184,12 +187,21 @@ impl<'a> Board<'a> {
         for planned in &plan.nodes {
             let pools = self.blank.pools.iter_mut();
             pools.filter(|pool| pool.name == planned.pool).for_each(|pool| pool.usage.add(&planned.charge));
-            let committed: BTreeSet<_> = planned.offerings.iter().filter_map(|it| it.commitment.as_deref()).collect();
-            for (_, left) in self.blank.commitments.iter_mut().filter(|(name, _)| committed.contains(name.as_str())) {
-                *left = left.iter().map(|(name, amount)| (name, (amount - planned.charge.get(name)).max(0))).collect();
+            let committed: BTreeSet<_> =
+                planned.offerings.iter().filter_map(|it| it.commitment.as_deref()).collect();
+            for (_, left) in
+                self.blank.commitments.iter_mut().filter(|(name, _)| committed.contains(name.as_str()))
+            {
+                *left = left
+                    .iter()
+                    .map(|(name, amount)| (name, (amount - planned.charge.get(name)).max(0)))
+                    .collect();
             }
             if let Some(id) = planned.offerings.first().and_then(|offering| offering.reservation.as_ref()) {
-                self.blank.pools.iter_mut().for_each(|pool| pool.instance_types = with_one_less(&pool.instance_types, id));
+                self.blank
+                    .pools
+                    .iter_mut()
+                    .for_each(|pool| pool.instance_types = with_one_less(&pool.instance_types, id));
             }
         }
     }
@@ -222,7 +234,10 @@ impl<'a> Board<'a> {
 
     fn places(&self, class: usize, first: usize, group: &[usize]) -> impl Iterator<Item = usize> {
         let is_leaving = move |node: usize| group.iter().any(|source| self.sources[*source].node == node);
-        self.destinations[first..].iter().copied().filter(move |node| self.holds(*node, class) && !is_leaving(*node))
+        self.destinations[first..]
+            .iter()
+            .copied()
+            .filter(move |node| self.holds(*node, class) && !is_leaving(*node))
     }
 
     fn holds(&self, node: usize, class: usize) -> bool {
@@ -238,7 +253,9 @@ fn sources(fleet: &Fleet) -> (Vec<Source<'_>>, Vec<&Shape>) {
     let (mut by_address, mut by_value, mut shapes) = (HashMap::new(), HashMap::new(), Vec::new());
     let sources = fleet.candidates.iter().filter_map(|candidate| {
         let place = *places.get(&candidate.node)?;
-        let moves = |pod: &&Pod| pod.daemon_set.is_none() && !pod.terminating && !candidate.fixtures.contains(&pod.key);
+        let moves = |pod: &&Pod| {
+            pod.daemon_set.is_none() && !pod.terminating && !candidate.fixtures.contains(&pod.key)
+        };
         let pods = nodes[place].pods.iter().filter(moves).map(|pod| {
             let class = by_address.entry(Arc::as_ptr(&pod.shape)).or_insert_with(|| {
                 *by_value.entry(&*pod.shape).or_insert_with(|| {
@@ -261,7 +278,8 @@ fn sources(fleet: &Fleet) -> (Vec<Source<'_>>, Vec<&Shape>) {
 
 fn with_one_less(types: &Arc<[InstanceType]>, id: &str) -> Arc<[InstanceType]> {
     let mut types = types.to_vec();
-    let reservations = types.iter_mut().flat_map(|known| &mut known.offerings).filter_map(|it| it.reservation.as_mut());
+    let reservations =
+        types.iter_mut().flat_map(|known| &mut known.offerings).filter_map(|it| it.reservation.as_mut());
     for reservation in reservations.filter(|reservation| &*reservation.id == id) {
         Arc::make_mut(reservation).free = reservation.free.saturating_sub(1);
     }

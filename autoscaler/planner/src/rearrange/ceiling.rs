@@ -45,7 +45,8 @@ fn keep_only(node: &mut PlannedNode, pools: &[Pool], keeps: impl Fn(&PlannedOffe
     let kept = node.offerings.iter().enumerate().filter(|(place, offering)| *place == 0 || keeps(offering));
     node.offerings = kept.map(|(_, offering)| offering.clone()).collect();
     let names: BTreeSet<_> = node.offerings.iter().map(|offering| &*offering.instance_type).collect();
-    node.instance_types = node.instance_types.iter().filter(|name| names.contains(name.as_str())).cloned().collect();
+    node.instance_types =
+        node.instance_types.iter().filter(|name| names.contains(name.as_str())).cloned().collect();
 
     let mut requirements = Requirements::clone(&node.requirements);
     requirements.require(labels::INSTANCE_TYPE, Requirement::one_of(names.iter().copied()));
@@ -54,9 +55,12 @@ fn keep_only(node: &mut PlannedNode, pools: &[Pool], keeps: impl Fn(&PlannedOffe
     requirements.require(labels::CAPACITY_TYPE, Requirement::one_of(capacity_types));
     node.requirements = Arc::new(requirements);
 
-    let types = pools.iter().filter(|pool| pool.name == node.pool).flat_map(|pool| pool.instance_types.iter());
+    let types =
+        pools.iter().filter(|pool| pool.name == node.pool).flat_map(|pool| pool.instance_types.iter());
     node.charge = Resources::from_iter([(NODES, 1)]);
-    types.filter(|known| names.contains(&*known.name)).for_each(|known| node.charge.raise_to(&known.nominal_capacity()));
+    types
+        .filter(|known| names.contains(&*known.name))
+        .for_each(|known| node.charge.raise_to(&known.nominal_capacity()));
 }
 
 /// Whether the offerings that are left still meet the pool's `minValues`.
@@ -65,9 +69,12 @@ pub(super) fn has_enough_values(node: &PlannedNode, pools: &[Pool]) -> bool {
     let first = &node.offerings[0];
     let mut asked = node.requirements.iter().filter_map(|(key, rule)| Some((key, rule.min_values()?)));
     asked.all(|(key, needed)| {
-        let requested =
-            node.offerings.iter().filter(|it| key == labels::CAPACITY_TYPE || it.capacity_type == first.capacity_type);
-        let values = requested.filter_map(|it| it.in_pool(pool)).filter_map(|(known, it)| known.label_on(it, key));
+        let requested = node
+            .offerings
+            .iter()
+            .filter(|it| key == labels::CAPACITY_TYPE || it.capacity_type == first.capacity_type);
+        let values =
+            requested.filter_map(|it| it.in_pool(pool)).filter_map(|(known, it)| known.label_on(it, key));
         values.collect::<BTreeSet<_>>().len() >= needed
     })
 }

@@ -30,7 +30,8 @@ pub(super) struct Directory<'a> {
 impl<'a> Directory<'a> {
     pub fn new(board: &Board<'a>, original: &'a [Node]) -> Self {
         let mut directory = Self { original, ..Self::default() };
-        let seats = original.iter().enumerate().flat_map(|(node, it)| (0..it.pods.len()).map(move |pod| (node, pod)));
+        let seats =
+            original.iter().enumerate().flat_map(|(node, it)| (0..it.pods.len()).map(move |pod| (node, pod)));
         directory.add(board, seats);
         directory
     }
@@ -87,12 +88,18 @@ impl<'a> Directory<'a> {
             if !board.gone.contains(node) && !left_out.contains(&node) {
                 let node = &board.nodes[node];
                 let values: Vec<_> = keys.iter().map(|key| node.label(key)).collect();
-                witnesses.entry((values, &node.taints)).or_default().extend(pod.map(|pod| node.pods[pod].clone()));
+                witnesses
+                    .entry((values, &node.taints))
+                    .or_default()
+                    .extend(pod.map(|pod| node.pods[pod].clone()));
             }
         }
         let witness = |(number, ((values, taints), pods)): (usize, ((Vec<Option<&str>>, &Vec<_>), _))| {
             let name = format!("witness-{number}");
-            let known = keys.iter().zip(values).filter_map(|(key, value)| Some(((*key).to_owned(), value?.to_owned())));
+            let known = keys
+                .iter()
+                .zip(values)
+                .filter_map(|(key, value)| Some(((*key).to_owned(), value?.to_owned())));
             let labels = [(labels::HOSTNAME.to_owned(), name.clone())].into_iter().chain(known).collect();
             Node { name, labels, taints: taints.clone(), pods, closed: true, ..Node::default() }
         };
@@ -120,7 +127,9 @@ impl<'a> Directory<'a> {
 fn by_label(nodes: &[Node]) -> HashMap<(&str, &str), Vec<usize>> {
     let mut index = HashMap::<_, Vec<_>>::new();
     for (place, pod) in nodes.iter().flat_map(|node| &node.pods).enumerate() {
-        pod.labels.iter().for_each(|(key, value)| index.entry((key.as_str(), value.as_str())).or_default().push(place));
+        pod.labels
+            .iter()
+            .for_each(|(key, value)| index.entry((key.as_str(), value.as_str())).or_default().push(place));
     }
     index
 }
@@ -132,7 +141,8 @@ fn is_wide(term: &PodTerm) -> bool {
 /// The rules that pods on other nodes than the chosen one matter to: key, selector, and whether it is a spread.
 /// Affinity by node is among them, since a pod may go first only if its selector matches nothing anywhere.
 fn rules(shape: &Shape) -> Vec<(&str, &Selector, bool)> {
-    let (mut together, mut apart): (Vec<_>, Vec<_>) = (shape.affinity.iter().collect(), shape.anti_affinity.iter().collect());
+    let (mut together, mut apart): (Vec<_>, Vec<_>) =
+        (shape.affinity.iter().collect(), shape.anti_affinity.iter().collect());
     let mut spreads: Vec<_> = shape.spread.iter().collect();
     for preference in &shape.preferences {
         match preference {

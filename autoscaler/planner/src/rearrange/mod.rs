@@ -106,7 +106,10 @@ pub enum Verdict {
     /// Pods of other nodes are to move to it.
     Receives,
     /// Its pods would cost this much elsewhere, by a plan if it was `tried` and else by estimate.
-    SavesTooLittle { elsewhere: Price, tried: bool },
+    SavesTooLittle {
+        elsewhere: Price,
+        tried: bool,
+    },
     NoPlace(Unschedulable),
     /// It is a spot node, its pods do not fit on others, and [`Fleet::replaces_spot`] is off.
     StaysSpot,
@@ -127,7 +130,10 @@ impl Verdict {
     pub fn is_refusal(&self) -> bool {
         matches!(
             self,
-            Self::SavesTooLittle { tried: true, .. } | Self::NoPlace(_) | Self::FewSpotTypes(_) | Self::FewValues
+            Self::SavesTooLittle { tried: true, .. }
+                | Self::NoPlace(_)
+                | Self::FewSpotTypes(_)
+                | Self::FewValues
         )
     }
 }

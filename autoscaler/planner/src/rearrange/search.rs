@@ -49,8 +49,8 @@ struct Trial {
 /// Finds the moves to start now, and for each candidate that stays, the reason.
 pub fn rearrange(fleet: &Fleet) -> Rearrangement {
     let board = Board::new(fleet);
-    let (outdated, mut others): (Vec<_>, Vec<_>) =
-        (0..board.sources.len()).partition(|source| board.sources[*source].candidate.motive == Motive::Outdated);
+    let (outdated, mut others): (Vec<_>, Vec<_>) = (0..board.sources.len())
+        .partition(|source| board.sources[*source].candidate.motive == Motive::Outdated);
     let mut search = Search {
         fleet,
         directory: Directory::new(&board, &fleet.snapshot.nodes),
@@ -76,12 +76,14 @@ impl<'a> Search<'a> {
         self.board.sources.iter().for_each(|source| stays[source.node] = false);
         let is_worth_filling = |index: &&usize| {
             let Source { candidate, node, .. } = self.source(**index);
-            let when_full = self.value(**index) + self.values.of_room(&candidate.pool, &self.board.free[*node]);
+            let when_full =
+                self.value(**index) + self.values.of_room(&candidate.pool, &self.board.free[*node]);
             candidate.refusals > 0
                 || !self.may_be_replaced(**index)
                 || candidate.price.dollars() - when_full < self.toll(&[**index]).dollars()
         };
-        let keepers: Vec<_> = by_waste.iter().rev().filter(is_worth_filling).map(|it| self.source(*it).node).collect();
+        let keepers: Vec<_> =
+            by_waste.iter().rev().filter(is_worth_filling).map(|it| self.source(*it).node).collect();
         self.board.set_destinations((0..stays.len()).filter(|node| stays[*node]).chain(keepers));
     }
 
@@ -140,7 +142,8 @@ impl<'a> Search<'a> {
     }
 
     fn try_before(&mut self, limit: usize, seed: usize) -> Option<Result<Trial, Verdict>> {
-        (self.trials < limit && !self.is_judged(seed) && self.may_be_replaced(seed)).then(|| self.try_group(&[seed]))
+        (self.trials < limit && !self.is_judged(seed) && self.may_be_replaced(seed))
+            .then(|| self.try_group(&[seed]))
     }
 
     /// With as many others as the budget allows, then with fewer, then with more than it allows at once.
@@ -183,7 +186,13 @@ impl<'a> Search<'a> {
 
     /// The seed and the next hopeful ones that `suit`. Those of its pool and zone come first, since their
     /// pods are likeliest to be able to share a node.
-    fn companions(&mut self, seed: usize, among: &[usize], size: usize, suits: impl Fn(&Source<'_>) -> bool) -> Vec<usize> {
+    fn companions(
+        &mut self,
+        seed: usize,
+        among: &[usize],
+        size: usize,
+        suits: impl Fn(&Source<'_>) -> bool,
+    ) -> Vec<usize> {
         let (own, mut group) = (self.source(seed), vec![seed]);
         if own.candidate.goes_alone || !self.may_be_replaced(seed) {
             return group;
@@ -199,7 +208,9 @@ impl<'a> Search<'a> {
                 && suits(other)
         };
         let mut others: Vec<_> = among.iter().copied().filter(is_free).collect();
-        others.sort_by_key(|it| (self.source(*it).candidate.pool != own.candidate.pool, self.source(*it).zone != own.zone));
+        others.sort_by_key(|it| {
+            (self.source(*it).candidate.pool != own.candidate.pool, self.source(*it).zone != own.zone)
+        });
         group.extend(others.into_iter().filter(|other| self.is_hopeful(*other)).take(size.saturating_sub(1)));
         group
     }
@@ -222,7 +233,11 @@ impl<'a> Search<'a> {
         (excerpt.pending, excerpt.nodes, excerpt.pools) = (Vec::new(), Vec::new(), whole);
 
         if let Some(stuck) = plan.unschedulable.pop() {
-            return Err(if self.may_be_replaced(group[0]) { Verdict::NoPlace(stuck) } else { Verdict::StaysSpot });
+            return Err(if self.may_be_replaced(group[0]) {
+                Verdict::NoPlace(stuck)
+            } else {
+                Verdict::StaysSpot
+            });
         }
         if self.source(group[0]).candidate.motive != Motive::Outdated {
             self.make_it_pay(group, &mut plan)?;
@@ -273,12 +288,18 @@ impl<'a> Search<'a> {
 
     /// A source that would be replaced by its like had better stay, and take pods itself.
     fn without_twins(&mut self, mut trial: Trial) -> Trial {
-        let gain = |search: &Self, it: &Trial| search.price(&it.group).less(search.toll(&it.group) + it.plan.price());
+        let gain = |search: &Self, it: &Trial| {
+            search.price(&it.group).less(search.toll(&it.group) + it.plan.price())
+        };
         loop {
             let is_twin = |source: &usize| {
                 let Source { candidate, node, .. } = self.source(*source);
                 let own = self.board.nodes[*node].label(labels::INSTANCE_TYPE);
-                trial.plan.nodes.iter().any(|new| new.price == candidate.price || own == Some(&new.instance_types[0]))
+                trial
+                    .plan
+                    .nodes
+                    .iter()
+                    .any(|new| new.price == candidate.price || own == Some(&new.instance_types[0]))
             };
             let Some(twin) = trial.group[1..].iter().rposition(is_twin) else { return trial };
             let mut fewer = trial.group.clone();
@@ -309,7 +330,13 @@ impl<'a> Search<'a> {
             Motive::Outdated => Motive::Outdated,
             Motive::Saving { .. } => Motive::Saving { toll: self.toll(&trial.group) },
         };
-        self.found.moves.push(Move { sources, followers, motive, price: self.price(&trial.group), plan: trial.plan });
+        self.found.moves.push(Move {
+            sources,
+            followers,
+            motive,
+            price: self.price(&trial.group),
+            plan: trial.plan,
+        });
         Verdict::Goes
     }
 
@@ -323,18 +350,23 @@ impl<'a> Search<'a> {
         self.found.moves.len() < MOST_MOVES
             && group.iter().all(|source| {
                 let Quota { free, whole } = self.quota(*source);
-                self.source(*source).candidate.is_due && free >= self.in_pool_of(*source, group).min(whole).max(1)
+                self.source(*source).candidate.is_due
+                    && free >= self.in_pool_of(*source, group).min(whole).max(1)
             })
     }
 
     /// The sources that make room within their pools' limits. Those of a staged move stay too long for that.
     fn freed_by<'g>(&self, group: &'g [usize]) -> &'g [usize] {
-        let is_staged = self.can_start(group) && group.iter().any(|it| self.in_pool_of(*it, group) > self.quota(*it).free);
+        let is_staged = self.can_start(group)
+            && group.iter().any(|it| self.in_pool_of(*it, group) > self.quota(*it).free);
         if is_staged { &group[..1] } else { group }
     }
 
     fn in_pool_of(&self, source: usize, group: &[usize]) -> usize {
-        group.iter().filter(|other| self.source(**other).candidate.pool == self.source(source).candidate.pool).count()
+        group
+            .iter()
+            .filter(|other| self.source(**other).candidate.pool == self.source(source).candidate.pool)
+            .count()
     }
 
     fn quota(&self, source: usize) -> Quota {
@@ -355,7 +387,11 @@ impl<'a> Search<'a> {
     /// By estimate, for the pods that would need new nodes.
     fn cost_elsewhere(&mut self, source: usize) -> f64 {
         let left = self.board.fit(&[source]).left;
-        if left.is_empty() || self.may_be_replaced(source) { self.values.sum(left.into_iter()) } else { f64::INFINITY }
+        if left.is_empty() || self.may_be_replaced(source) {
+            self.values.sum(left.into_iter())
+        } else {
+            f64::INFINITY
+        }
     }
 
     fn value(&self, source: usize) -> f64 {
@@ -378,7 +414,8 @@ impl<'a> Search<'a> {
     }
 
     fn is_judged(&self, source: usize) -> bool {
-        self.board.pinned.contains(self.source(source).node) || self.found.verdicts.contains_key(self.name(source))
+        self.board.pinned.contains(self.source(source).node)
+            || self.found.verdicts.contains_key(self.name(source))
     }
 
     fn judge(&mut self, source: usize, verdict: Verdict) {

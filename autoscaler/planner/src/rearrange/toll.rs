@@ -30,7 +30,8 @@ pub fn eviction_cost(priority: i32, deletion_cost: i32) -> f64 {
 
 /// `evictions` is the summed [`eviction_cost`] of the node's pods. It is never zero.
 pub fn toll(price: Price, evictions: f64, balanced: Option<PoolTotals>) -> Price {
-    let share = balanced.map_or(0.0, |pool| BALANCE * pool.price.dollars() * (1.0 + evictions) / pool.cost.max(1.0));
+    let share =
+        balanced.map_or(0.0, |pool| BALANCE * pool.price.dollars() * (1.0 + evictions) / pool.cost.max(1.0));
     let dollars = (LEAST_SHARE * price.dollars()).max(PER_EVICTION * evictions).max(share);
     Price::from_dollars(dollars).max(Price::from_nanodollars(1))
 }

@@ -50,7 +50,11 @@ impl<'a> Values<'a> {
     /// The most that the pods of the fresh fleet would be worth in this much room on a node of the pool.
     pub fn of_room(&self, pool: &str, room: &[i64]) -> f64 {
         let filled = |(load, price): &(Vec<f64>, f64)| {
-            let scales = room.iter().zip(load).filter(|(_, load)| **load > 0.0).map(|(room, load)| *room as f64 / load);
+            let scales = room
+                .iter()
+                .zip(load)
+                .filter(|(_, load)| **load > 0.0)
+                .map(|(room, load)| *room as f64 / load);
             price * scales.fold(f64::INFINITY, f64::min)
         };
         let own = self.patterns.get(pool);
@@ -63,7 +67,9 @@ impl<'a> Values<'a> {
         let size = |key: &PodKey| board.classes[self.classes[key]].size.iter().map(|amount| *amount as f64);
         let loads = plan.nodes.iter().map(|node| {
             let mut load = vec![0.0; board.dimensions.len()];
-            node.pods.iter().for_each(|pod| load.iter_mut().zip(size(pod)).for_each(|(sum, amount)| *sum += amount));
+            node.pods
+                .iter()
+                .for_each(|pod| load.iter_mut().zip(size(pod)).for_each(|(sum, amount)| *sum += amount));
             (load, node.price.dollars())
         });
         let loads: Vec<_> = loads.collect();
@@ -78,7 +84,8 @@ impl<'a> Values<'a> {
                 *count += 1.0;
             }
             // The last node of a plan may be half empty, and would flatter any room.
-            let best = fullest.entry((&node.pool, node.instance_types.first())).or_insert((whole, load, *price));
+            let best =
+                fullest.entry((&node.pool, node.instance_types.first())).or_insert((whole, load, *price));
             if whole > best.0 {
                 *best = (whole, load, *price);
             }

@@ -73,16 +73,32 @@ pub fn without_pods(cluster: &Cluster, catalogue: &Catalogue, options: &Options,
     situation.snapshot
 }
 
+/// For a search for moves: each pod that waits is on the node that it is expected on.
+pub fn with_pods_seated(
+    cluster: &Cluster,
+    catalogue: &Catalogue,
+    options: &Options,
+    now: Timestamp,
+) -> Snapshot {
+    let mut situation = Situation { waiting: waiting_pods(cluster, now), ..Situation::default() };
+    fill_in(&mut situation, cluster, catalogue, options, now);
+    let mut snapshot = situation.snapshot;
+    for pod in std::mem::take(&mut snapshot.pending) {
+        let place = |name| snapshot.nodes.binary_search_by(|node| node.name.as_str().cmp(name)).ok();
+        if let Some(place) = cluster.nominations.node_of(&pod.key).and_then(place) {
+            snapshot.nodes[place].pods.push(pod);
+        }
+    }
+    Snapshot { storage: cluster.around.storage(), ..snapshot }
+}
+
 fn waiting_pods(cluster: &Cluster, now: Timestamp) -> Waiting {
     let draining = cluster.own_claims().filter(|claim| claim.is_deleting());
     let moving = draining.flat_map(|claim| {
         let end = claim.annotation(annotation::TERMINATION_TIMESTAMP).and_then(|time| time.parse().ok());
         let is_doomed = end.is_some_and(|end: Timestamp| end <= after(now, REPLACEMENT_LEAD));
         let will_move = move |pod: &&Arc<Pod>| {
-            pod.is_workload()
-                && pod.has_controller
-                && (is_doomed || !pod.is_protected(now))
-                && !pod.stays_through_drain()
+            pod.has_successor() && (is_doomed || !pod.is_protected(now)) && !pod.stays_through_drain()
         };
         cluster
             .nodes_of(claim)
@@ -122,8 +138,10 @@ fn fill_in(
         }
         nodes.insert(node.name.clone(), node);
     }
-    let unabandoned = situation.waiting.values().filter(|pod| !cluster.nominations.is_abandoned(pod.key()));
-    let pending: Vec<_> = unabandoned.filter_map(|pod| seat(cluster, pod, &mut nodes)).collect();
+    let moved = cluster.moves.foresee(&mut nodes, &situation.waiting);
+    let open = situation.waiting.values().filter(|pod| !cluster.nominations.is_abandoned(pod.key()));
+    let open = open.filter(|pod| !moved.contains(pod.key()));
+    let pending: Vec<_> = open.filter_map(|pod| seat(cluster, pod, &mut nodes)).collect();
     let (pools, overlays) = (pools::all(cluster, market, now), market.overlays(cluster));
     let nodes: Vec<_> = nodes.into_values().collect();
     let has_volumes = pending.iter().any(|pod| !pod.claims.is_empty());

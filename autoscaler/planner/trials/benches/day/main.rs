@@ -19,23 +19,34 @@ const CONTROLLERS: [Controller; 2] = [Controller::Keelson, Controller::Baseline]
 fn main() {
     let filters: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let all: [(&str, fn()); 3] = [("search", searches), ("settle", settling), ("days", days)];
-    for (_, run) in all.into_iter().filter(|(name, _)| filters.is_empty() || filters.iter().any(|it| it == name)) {
+    for (_, run) in
+        all.into_iter().filter(|(name, _)| filters.is_empty() || filters.iter().any(|it| it == name))
+    {
         run();
     }
 }
 
 fn days() {
-    println!("| Seed | Controller | Dollars | Evictions | Again within 5 minutes | Pod-minutes waiting |\n|---|---|---|---|---|---|");
+    println!(
+        "| Seed | Controller | Dollars | Evictions | Again within 5 minutes | Pod-minutes waiting |\n|---|---|---|---|---|---|"
+    );
     for (seed, controller) in (1..=3).flat_map(|seed| CONTROLLERS.map(|controller| (seed, controller))) {
         let tally = day(controller, seed, 60).tally;
         let (evictions, again) = (tally.evictions, tally.repeated_evictions);
-        println!("| {seed} | {controller:?} | {:.2} | {evictions} | {again} | {} |", tally.dollars, tally.pod_minutes_waiting);
+        println!(
+            "| {seed} | {controller:?} | {:.2} | {evictions} | {again} | {} |",
+            tally.dollars, tally.pod_minutes_waiting
+        );
     }
 }
 
 fn settling() {
-    println!("| Pods | Controller | $/h before | After | Nodes | Evictions | Minutes |\n|---|---|---|---|---|---|---|");
-    for (is_halved, controller) in [false, true].into_iter().flat_map(|it| CONTROLLERS.map(|controller| (it, controller))) {
+    println!(
+        "| Pods | Controller | $/h before | After | Nodes | Evictions | Minutes |\n|---|---|---|---|---|---|---|"
+    );
+    for (is_halved, controller) in
+        [false, true].into_iter().flat_map(|it| CONTROLLERS.map(|controller| (it, controller)))
+    {
         let mut world = first_fit_fleet(controller, workloads::services());
         if is_halved {
             halve(&mut world);
@@ -43,7 +54,11 @@ fn settling() {
         let (before, pods) = (world.price().dollars(), pod_count(&world));
         assert!(settle(&mut world));
         let (after, nodes, tally) = (world.price().dollars(), world.machines.len(), world.tally);
-        println!("| {pods} | {controller:?} | {before:.2} | {after:.2} | {nodes} | {} | {} |", tally.evictions, tally.last_eviction / 60);
+        println!(
+            "| {pods} | {controller:?} | {before:.2} | {after:.2} | {nodes} | {} | {} |",
+            tally.evictions,
+            tally.last_eviction / 60
+        );
     }
 }
 
@@ -60,7 +75,9 @@ fn pod_count(world: &World) -> usize {
 
 /// Over 2,000 nodes of 25 pods, of which a quarter spread over zones and a quarter keep apart by node.
 fn searches() {
-    println!("| Fleet | Budget | Nodes | Pods | Start now | Later | Not tried | Saving | Seconds |\n|---|---|---|---|---|---|---|---|---|");
+    println!(
+        "| Fleet | Budget | Nodes | Pods | Start now | Later | Not tried | Saving | Seconds |\n|---|---|---|---|---|---|---|---|---|"
+    );
     for (name, slack) in [("Tight", 1), ("Half empty", 2)] {
         let world = large_fleet(slack);
         for percent in [10, 100] {
@@ -93,7 +110,9 @@ fn large_fleet(slack: usize) -> World {
         let own: Vec<_> = pods.iter().skip(index).step_by(2000).cloned().collect();
         let mut load = Resources::default();
         (0..slack).for_each(|_| own.iter().for_each(|pod| load.add(&pod.shape.requests)));
-        let zone = Requirements::from_labels(&[(labels::ZONE.to_owned(), catalogue::builtin::ZONES[index % 3].to_owned())].into());
+        let zone = Requirements::from_labels(
+            &[(labels::ZONE.to_owned(), catalogue::builtin::ZONES[index % 3].to_owned())].into(),
+        );
         let mut whole = workloads::deployment("whole", [0; 3], serde_json::json!({}), 1).remove(0);
         whole.shape = Shape { requests: load, terms: vec![zone], ..Shape::clone(&whole.shape) }.into();
         base.pending = vec![whole];

@@ -24,7 +24,8 @@ pub fn disrupt(world: &mut World) {
 
 pub fn fleet(world: &World, quota: Quota) -> Fleet {
     let machines = world.machines.values();
-    let movable = machines.filter(|it| !it.node.in_flight && !it.node.pods.is_empty() && it.respite_until <= world.now);
+    let movable =
+        machines.filter(|it| !it.node.in_flight && !it.node.pods.is_empty() && it.respite_until <= world.now);
     let candidates = movable.map(|machine| Candidate {
         node: machine.node.name.clone(),
         pool: "default".to_owned(),

@@ -50,7 +50,8 @@ pub fn settle(world: &mut World) -> bool {
 pub fn day(controller: Controller, seed: u64, services: usize) -> World {
     let mut random = Random(seed);
     let mut services: Vec<_> = (0..services).map(|index| service(index, &mut random)).collect();
-    let mut world = World::new(controller, Snapshot { pools: vec![pool(&mut random)], ..Snapshot::default() });
+    let mut world =
+        World::new(controller, Snapshot { pools: vec![pool(&mut random)], ..Snapshot::default() });
     while world.now < 24 * HOUR {
         for (index, service) in services.iter_mut().enumerate() {
             let wanted = service.peak * LOAD[(world.now / HOUR) as usize] * (80 + random.below(41));
@@ -69,7 +70,11 @@ pub fn day(controller: Controller, seed: u64, services: usize) -> World {
 fn service(index: usize, random: &mut Random) -> Service {
     let cpu = random.pick(&[100, 250, 500, 500, 1000, 1000, 2000, 4000]);
     let size = [cpu, cpu * random.pick(&[1, 2, 2, 4, 4, 8]), 0];
-    let more = if index.is_multiple_of(3) { json!({"nodeSelector": {labels::CAPACITY_TYPE: "on-demand"}}) } else { json!({}) };
+    let more = if index.is_multiple_of(3) {
+        json!({"nodeSelector": {labels::CAPACITY_TYPE: "on-demand"}})
+    } else {
+        json!({})
+    };
     let template = workloads::deployment(&format!("app{index}"), size, more, 1).remove(0);
     Service { template, peak: random.pick(&[2, 4, 8, 12, 20, 40]), replicas: 0 }
 }
@@ -78,7 +83,10 @@ fn scale(world: &mut World, index: usize, service: &mut Service, wanted: usize) 
     let key = |replica| PodKey::new("default", &format!("app{index}-{replica}"));
     let surplus: Vec<_> = (wanted..service.replicas).map(key).collect();
     world.delete_pods(|pod| surplus.contains(pod));
-    world.base.pending.extend((service.replicas..wanted).map(|it| Pod { key: key(it), ..service.template.clone() }));
+    world
+        .base
+        .pending
+        .extend((service.replicas..wanted).map(|it| Pod { key: key(it), ..service.template.clone() }));
     service.replicas = wanted;
 }
 
@@ -89,7 +97,11 @@ fn pool(random: &mut Random) -> Pool {
     types.retain(|known| FAMILIES.contains(&known.label(labels::FAMILY).unwrap()));
     for known in &mut types {
         let spot = known.offerings.iter().map(|listed| {
-            Offering::new(listed.zone.clone(), CapacityType::Spot, percent(listed.price, 30 + random.below(21)))
+            Offering::new(
+                listed.zone.clone(),
+                CapacityType::Spot,
+                percent(listed.price, 30 + random.below(21)),
+            )
         });
         known.offerings.extend(spot.collect::<Vec<_>>());
     }
@@ -105,7 +117,9 @@ fn shake_spot(world: &mut World, random: &mut Random) {
             let (is_lost, mut lost) = (random.below(LOSS_ODDS) == 0, Vec::new());
             for (name, machine) in &mut world.machines {
                 let own = &mut machine.offering;
-                if (&own.instance_type, &own.zone, own.capacity_type) == (&known.name, &offering.zone, CapacityType::Spot) {
+                if (&own.instance_type, &own.zone, own.capacity_type)
+                    == (&known.name, &offering.zone, CapacityType::Spot)
+                {
                     own.price = offering.price;
                     lost.extend(is_lost.then(|| name.clone()));
                 }

@@ -90,11 +90,15 @@ impl World {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { nodes: self.machines.values().map(|machine| machine.node.clone()).collect(), ..self.base.clone() }
+        Snapshot {
+            nodes: self.machines.values().map(|machine| machine.node.clone()).collect(),
+            ..self.base.clone()
+        }
     }
 
     pub fn budget(&self) -> usize {
-        (self.machines.values().filter(|machine| !machine.node.in_flight).count() * BUDGET_PERCENT).div_ceil(100)
+        (self.machines.values().filter(|machine| !machine.node.in_flight).count() * BUDGET_PERCENT)
+            .div_ceil(100)
     }
 
     pub fn touch(&mut self) {
@@ -110,7 +114,14 @@ impl World {
         let (capacity, allocatable) = (known.capacity.clone(), known.allocatable.clone());
         let machine = Machine {
             free: allocatable.clone(),
-            node: Node { name: name.clone(), labels, capacity, allocatable, in_flight: true, ..Node::default() },
+            node: Node {
+                name: name.clone(),
+                labels,
+                capacity,
+                allocatable,
+                in_flight: true,
+                ..Node::default()
+            },
             offering,
             is_shunned: false,
             is_held: false,
@@ -161,7 +172,9 @@ impl World {
 
     /// As when EC2 takes a spot instance back. That is no eviction of the controller's.
     pub fn lose(&mut self, name: &str) {
-        self.base.pending.extend(self.machines.remove(name).into_iter().flat_map(|machine| machine.node.pods));
+        self.base
+            .pending
+            .extend(self.machines.remove(name).into_iter().flat_map(|machine| machine.node.pods));
         self.touch();
     }
 
@@ -181,7 +194,8 @@ impl World {
 
     /// A held node is opened for its turn, in which the pods that are meant for it are evicted, largest first.
     fn drain(&mut self, Drain { sources, turns }: Drain) {
-        let mut pods: Vec<_> = sources.iter().filter_map(|it| self.machines.remove(it)).flat_map(|it| it.node.pods).collect();
+        let mut pods: Vec<_> =
+            sources.iter().filter_map(|it| self.machines.remove(it)).flat_map(|it| it.node.pods).collect();
         if self.controller == Controller::Keelson {
             pods.sort_by_key(|pod| std::cmp::Reverse([CPU, MEMORY].map(|name| pod.shape.requests.get(name))));
             for (name, keys) in turns {
@@ -194,7 +208,8 @@ impl World {
 
     fn evict(&mut self, pod: Pod) {
         let earlier = self.evicted.insert(pod.key.clone(), self.now);
-        self.tally.repeated_evictions += usize::from(earlier.is_some_and(|at| self.now <= at + RESPITE.as_secs()));
+        self.tally.repeated_evictions +=
+            usize::from(earlier.is_some_and(|at| self.now <= at + RESPITE.as_secs()));
         (self.tally.evictions, self.tally.last_eviction) = (self.tally.evictions + 1, self.now);
         self.schedule(pod);
     }
@@ -206,7 +221,10 @@ impl World {
                 && pod.shape.may_run_on(|key| node.label(key), &node.taints)
         });
         let score = |machine: &&Machine| {
-            let left = |name| (machine.free.get(name) - pod.shape.requests.get(name)) * 1000 / machine.node.allocatable.get(name);
+            let left = |name| {
+                (machine.free.get(name) - pod.shape.requests.get(name)) * 1000
+                    / machine.node.allocatable.get(name)
+            };
             let (cpu, memory) = (left(CPU), left(MEMORY));
             (!machine.is_shunned, (cpu + memory) / 2 - (cpu - memory).abs() / 2)
         };
@@ -225,7 +243,8 @@ impl World {
         snapshot.options.effort = if is_steered { Effort::Quick } else { Effort::FirstFit };
         for planned in plan(&snapshot).nodes {
             let name = self.launch(&planned);
-            self.machines.get_mut(&name).unwrap().node.promised = if is_steered { planned.pods } else { Vec::new() };
+            self.machines.get_mut(&name).unwrap().node.promised =
+                if is_steered { planned.pods } else { Vec::new() };
         }
     }
 }

@@ -1,0 +1,249 @@
+//! One move, from the taint to the deletion of its claims. Until that deletion, it is called off just by
+//! ending it: `strays` removes whatever no move in hand accounts for.
+
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use keelson_api::condition::{Condition, Status};
+use keelson_api::karpenter::names::condition as types;
+use keelson_api::karpenter::{DisruptionReason, NodeClaim};
+use keelson_planner::Price;
+use kube::{Resource, ResourceExt};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::landing::Landing;
+use super::moves::Stage;
+use super::order::{Order, Source};
+use super::{confirm, prices, surge, turns};
+use crate::claim::disrupted_taint;
+use crate::cluster::{ClaimExt, NodeExt};
+use crate::fault::Fault;
+use crate::provision;
+use crate::shared::Shared;
+
+/// Time for kube-scheduler to see the taint, and finish binding what it had already chosen.
+const TAINT_SETTLES: Duration = Duration::from_secs(2);
+const REPLACEMENT_PATIENCE: Duration = Duration::from_secs(15 * 60);
+/// Moves evict one after another, so that their pods do not take each other's room, but not at any delay.
+const RUNWAY_PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(500);
+
+/// `runway` is held by the move that is evicting.
+pub async fn run(shared: &Shared, order: Order, runway: &Mutex<()>) {
+    if let Err(fault) = carry_out(shared, &order, runway).await {
+        let message = format!("the removal is called off: {fault}");
+        tracing::info!(claims = names(&order), reason = fault.reason, "{message}");
+        shared.metrics.moves_called_off.count(&[("reason", &format!("{:?}", order.reason).to_lowercase())]);
+        for Source { claim, .. } in &order.sources {
+            shared.note(&claim.object_ref(&()), "DisruptionBlocked", &message);
+            if !fault.passing {
+                shared.cluster().moves.setbacks.note_node(
+                    claim.uid().unwrap_or_default(),
+                    &fault.message,
+                    Timestamp::now(),
+                );
+            }
+        }
+    }
+    shared.cluster().moves.end(order.id, Timestamp::now());
+    shared.wake.steer.notify_one();
+}
+
+async fn carry_out(shared: &Shared, order: &Order, runway: &Mutex<()>) -> Result<(), Fault> {
+    try_join_all(order.sources.iter().map(|source| mark(shared, order.reason, source))).await?;
+    sleep(TAINT_SETTLES).await;
+    confirm::afresh(shared, order).await?;
+    let surges = surge::plan(shared, order).await?;
+    let price = launch(shared, order).await?;
+    if !surges.is_empty() {
+        turns::open(shared, order, &order.replacements.iter().map(ClaimExt::target_name).collect::<Vec<_>>())
+            .await;
+        surge::carry_out(shared, order, &surges).await?;
+    }
+    let is_led = shared.options.steer_pods && !order.places.is_empty();
+    let turn = if is_led { timeout(RUNWAY_PATIENCE, runway.lock()).await.ok() } else { None };
+    if order.reason != DisruptionReason::Empty {
+        confirm::afresh(shared, order).await?;
+        replacements_ready(shared, order, &mut None)?;
+    }
+    let landing = Landing::before(&shared.cluster(), order, Timestamp::now());
+    commit(shared, order).await?;
+    if is_led {
+        turns::lead(shared, order, &landing).await;
+    }
+    drop(turn);
+    shared.cluster().moves.update(order.id, |progress| {
+        progress.stage = Stage::Draining;
+        progress.unopened.clear();
+    });
+    shared.wake.steer.notify_one();
+    order.sources.iter().for_each(|source| shared.wake.claims.wake(&source.claim.name_any()));
+    landing.follow(shared, order, price).await;
+    Ok(())
+}
+
+async fn mark(shared: &Shared, reason: DisruptionReason, source: &Source) -> Result<(), Fault> {
+    shared.edit_latest(&source.node, |node: &mut Node| node.add_taint(disrupted_taint())).await?;
+    let condition =
+        Condition::new(types::DISRUPTION_REASON, Status::True, &format!("{reason:?}"), &source.why);
+    let update = |claim: &mut NodeClaim| {
+        claim.remove_condition(types::STAYING);
+        claim.set_condition(condition.clone());
+    };
+    Ok(shared.edit_latest(&source.claim.name_any(), update).await?)
+}
+
+/// Returns what the replacements cost, once all are initialized.
+async fn launch(shared: &Shared, order: &Order) -> Result<Price, Fault> {
+    for claim in &order.replacements {
+        let created = provision::create(shared, claim)
+            .await
+            .map_err(|error| Fault { passing: false, ..error.into() })?;
+        let reason = format!("{:?}", order.reason);
+        shared
+            .metrics
+            .claims_created
+            .count(&[("reason", &reason.to_lowercase()), ("nodepool", claim.pool())]);
+        shared.note(
+            &created.object_ref(&()),
+            "DisruptionLaunching",
+            &format!("Launching NodeClaim: {reason}"),
+        );
+        shared.note(
+            &created.object_ref(&()),
+            "DisruptionWaitingReadiness",
+            "Waiting on readiness to continue disruption",
+        );
+    }
+    let (deadline, mut trouble) = (Instant::now() + REPLACEMENT_PATIENCE, None);
+    loop {
+        if let Some(price) = replacements_ready(shared, order, &mut trouble)? {
+            return Ok(price);
+        }
+        if Instant::now() >= deadline {
+            let message =
+                format!("its replacement was not initialized in 15 minutes: {}", trouble.unwrap_or_default());
+            return Err(Fault::new("ReplacementLate", message));
+        }
+        sleep(POLL).await;
+        // A watch that hiccups only puts off the deletion, and need not waste the launch.
+        confirm::by_cache(shared, order)
+            .or_else(|it| if it.reason == super::halts::STALE { Ok(()) } else { Err(it) })?;
+    }
+}
+
+/// `trouble` keeps what a replacement last said, since one that fails is deleted.
+fn replacements_ready(
+    shared: &Shared,
+    order: &Order,
+    trouble: &mut Option<String>,
+) -> Result<Option<Price>, Fault> {
+    let (cluster, mut price, mut is_ready) = (shared.cluster(), Price::ZERO, true);
+    for planned in &order.replacements {
+        let claim = cluster.claims.get(&planned.name_any());
+        let said = claim.and_then(|claim| claim.condition(keelson_api::condition::READY));
+        if let Some(said) = said.filter(|said| !said.message.is_empty()) {
+            *trouble = Some(said.message.clone());
+        }
+        let Some(claim) = claim.filter(|claim| !claim.is_deleting()) else {
+            let why = trouble.take().unwrap_or_else(|| "see its Events".to_owned());
+            return Err(Fault::new(
+                "ReplacementFailed",
+                format!("its replacement {} is gone: {why}", planned.name_any()),
+            ));
+        };
+        is_ready &=
+            claim.is(types::INITIALIZED) && cluster.nodes_of(claim).iter().any(|node| node.is_ready());
+        price = price + prices::at_launch(claim).unwrap_or_default();
+    }
+    match order.ceiling.filter(|ceiling| price > *ceiling) {
+        Some(_) => Err(Fault::new(
+            "SavingTooSmall",
+            format!("its replacements came to ${price}/h, against ${}/h", order.price),
+        )),
+        None => Ok(is_ready.then_some(price)),
+    }
+}
+
+/// Once one claim is deleted the move goes on, and another that could not be deleted is simply left.
+async fn commit(shared: &Shared, order: &Order) -> Result<(), Fault> {
+    shared.cluster().moves.update(order.id, |progress| progress.stage = Stage::Leading);
+    for (place, source) in order.sources.iter().enumerate() {
+        match delete(shared, source).await {
+            Ok(()) => {}
+            Err(fault) if place == 0 => {
+                shared.cluster().moves.update(order.id, |progress| progress.stage = Stage::Preparing);
+                return Err(fault);
+            }
+            Err(fault) => {
+                tracing::warn!("{fault}");
+                let name = source.claim.target_name();
+                shared.cluster().moves.update(order.id, |progress| progress.sources.retain(|it| *it != name));
+                continue;
+            }
+        }
+        let (mut cluster, now) = (shared.cluster(), Timestamp::now());
+        let buffered = cluster.buffered.values().flat_map(|buffered| buffered.pods.iter());
+        let pods: Vec<_> = source
+            .pods
+            .iter()
+            .chain(buffered)
+            .filter_map(|pod| Some((pod.clone(), order.places.get(pod.key())?)))
+            .collect();
+        for (pod, node) in pods {
+            cluster.nominations.place(&pod, node, &Default::default(), now);
+        }
+        drop(cluster);
+        let message = format!("Disrupting NodeClaim: {:?}: {}", order.reason, source.why);
+        shared.note(&source.claim.object_ref(&()), "DisruptionTerminating", &message);
+    }
+    let kind = match (order.reason, order.sources.len()) {
+        (DisruptionReason::Empty, _) => "empty",
+        (DisruptionReason::Drifted, _) => "",
+        (_, 1) => "single",
+        _ => "multi",
+    };
+    let (decision, reason) = (
+        if order.replacements.is_empty() { "delete" } else { "replace" },
+        format!("{:?}", order.reason).to_lowercase(),
+    );
+    shared.metrics.disruption_decisions.count(&[
+        ("decision", decision),
+        ("reason", &reason),
+        ("consolidation_type", kind),
+    ]);
+    let why = order.sources.first().map(|source| source.why.as_str());
+    tracing::info!(
+        claims = names(order),
+        replacements = order.replacements.len(),
+        reason,
+        why,
+        "removing nodes"
+    );
+    Ok(())
+}
+
+/// The deletion names the version that was last judged, so it fails if the claim has been annotated since.
+async fn delete(shared: &Shared, source: &Source) -> Result<(), Fault> {
+    let name = source.claim.name_any();
+    let (mut latest, mut retries) = (shared.cluster().claims.get(&name).cloned(), 0..4);
+    while let Some(claim) = latest.filter(|claim| claim.uid() == source.claim.uid() && !claim.is_deleting()) {
+        if let Some(fault) = super::guards::annotation(&claim, &Node::default()) {
+            return Err(Fault { passing: true, ..fault });
+        }
+        match shared.delete(&*claim).await {
+            Err(error) if error.is_conflict() && retries.next().is_some() => {
+                latest = shared.read_afresh(&name).await?
+            }
+            outcome => return Ok(outcome?),
+        }
+    }
+    Ok(())
+}
+
+fn names(order: &Order) -> String {
+    order.sources.iter().map(|source| source.claim.name_any()).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,226 @@
+//! Says on each node that stays why it does, and marks those whose turn will come.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use keelson_api::condition::Status;
+use keelson_api::karpenter::names::{condition as types, taint};
+use keelson_api::karpenter::{DisruptionReason, NodeClaim};
+use keelson_planner::{LEAST_SPOT_TYPES, Price, Unschedulable, Verdict};
+use kube::{Resource, ResourceExt};
+
+use super::prices::Prices;
+use super::review::{RECEIVING, Review, SETTLING, Standing};
+use super::search::Searcher;
+use super::{AT_ONCE, halts, report_failure};
+use crate::cluster::{ClaimExt, NodeExt};
+use crate::fault::{Fault, holds};
+use crate::shared::Shared;
+use crate::time::after;
+
+/// The rest waits for the next pass, so that reports do not hold up moves.
+const CLAIMS_PER_PASS: usize = 100;
+/// Estimates differ a little from one search to the next, which is worth a write only this often.
+const REWORDING: Duration = Duration::from_secs(600);
+const TOO_LITTLE: &str = "SavingTooSmall";
+
+#[derive(Default)]
+pub struct Reporter {
+    /// When each node's reason was last written.
+    written: BTreeMap<String, Timestamp>,
+}
+
+/// Sets the soft taint, which comes before any eviction: kube-scheduler would otherwise give evicted pods to the
+/// emptiest nodes, and those are the next to go.
+pub async fn mark_leaving(shared: &Shared, review: &Review, searcher: &Searcher) {
+    let changes: Vec<_> = review
+        .nodes
+        .iter()
+        .filter_map(|(name, standing)| {
+            let wanted =
+                shared.options.steer_pods && is_leaving(review, standing, searcher.verdicts.get(name));
+            (wanted != standing.node.has_taint(taint::LEAVING)).then(|| (standing.node.name_any(), wanted))
+        })
+        .collect();
+    let mark = |(name, wanted): (String, bool)| async move {
+        let soft = Taint {
+            key: taint::LEAVING.to_owned(),
+            effect: "PreferNoSchedule".to_owned(),
+            ..Taint::default()
+        };
+        let change = |node: &mut Node| {
+            if wanted { node.add_taint(soft.clone()) } else { node.remove_taint(taint::LEAVING) }
+        };
+        report_failure(shared.edit_latest(&name, change).await.map_err(Fault::from));
+    };
+    futures::stream::iter(changes).for_each_concurrent(AT_ONCE, mark).await;
+}
+
+pub fn is_leaving(review: &Review, standing: &Standing, verdict: Option<&Verdict>) -> bool {
+    let was_leaving = standing.node.has_taint(taint::LEAVING);
+    let room = review.rooms.get(standing.claim.pool());
+    // While `consolidateAfter` runs, new pods are welcome. A stray one does not call off the node's going, though.
+    let is_welcoming = !was_leaving && standing.wait.as_ref().is_some_and(|wait| wait.reason == SETTLING);
+    match &standing.aim {
+        Err(fault) if fault.reason == halts::STALE => was_leaving,
+        _ if standing.is_doomed && standing.outdated.is_some() => room.is_some(),
+        Err(_) => false,
+        Ok(aim) => {
+            let goes =
+                *aim == DisruptionReason::Empty || matches!(verdict, Some(Verdict::Waits | Verdict::Goes));
+            goes && !is_welcoming && room.is_some_and(|room| room.quota(*aim).whole > 0)
+        }
+    }
+}
+
+impl Reporter {
+    pub async fn report(&mut self, shared: &Shared, review: &Review, searcher: &Searcher, prices: &Prices) {
+        let (now, mut writes) = (Timestamp::now(), Vec::new());
+        self.written.retain(|name, _| review.nodes.contains_key(name));
+        for (name, standing) in &review.nodes {
+            let stored = standing.claim.condition(types::STAYING);
+            let may_reword = self.written.get(name).is_none_or(|at| after(*at, REWORDING) <= now);
+            let why = why_staying(review, standing, searcher, prices.get(name).copied()).filter(|why| {
+                stored.is_none_or(|it| {
+                    it.reason != why.reason
+                        || it.message != why.message && (why.reason != TOO_LITTLE || may_reword)
+                })
+            });
+            if writes.len() < CLAIMS_PER_PASS
+                && (why.is_some() || standing.is_consolidatable != standing.claim.is(types::CONSOLIDATABLE))
+            {
+                self.written.extend(why.as_ref().map(|_| (name.clone(), now)));
+                writes.push((standing.claim.clone(), standing.is_consolidatable, why));
+            }
+        }
+        let writing = |(claim, is_consolidatable, why)| async move {
+            report_failure(write(shared, claim, is_consolidatable, why).await)
+        };
+        futures::stream::iter(writes).for_each_concurrent(AT_ONCE, writing).await;
+    }
+}
+
+async fn write(
+    shared: &Shared,
+    claim: Arc<NodeClaim>,
+    is_consolidatable: bool,
+    why: Option<Fault>,
+) -> Result<(), Fault> {
+    let update = |claim: &mut NodeClaim| {
+        match is_consolidatable {
+            true => claim.set_condition(holds(types::CONSOLIDATABLE)),
+            false => claim.remove_condition(types::CONSOLIDATABLE),
+        }
+        why.iter().for_each(|why| claim.set_condition(why.condition(types::STAYING, Status::True)));
+    };
+    shared.edit(&claim, update).await?;
+    if let Some(why) = why.filter(|why| ![SETTLING, RECEIVING].contains(&why.reason.as_str())) {
+        let is_choice = [TOO_LITTLE, "SpotToSpot", "NotEmpty", "ConsolidationOff", "StaticPool"]
+            .contains(&why.reason.as_str());
+        shared.note(
+            &claim.object_ref(&()),
+            if is_choice { "Unconsolidatable" } else { "DisruptionBlocked" },
+            &why.message,
+        );
+    }
+    Ok(())
+}
+
+/// `None` while that is not known, or would be outdated before anyone read it.
+pub fn why_staying(
+    review: &Review,
+    standing: &Standing,
+    searcher: &Searcher,
+    price: Option<Price>,
+) -> Option<Fault> {
+    let (pool, room) = (standing.claim.pool(), review.rooms.get(standing.claim.pool()));
+    let waits = |aim| standing.wait.clone().or_else(|| Some(room?.why_not_yet(aim)));
+    let why = match (&standing.aim, searcher.verdicts.get(&standing.claim.target_name())) {
+        (Err(fault), _) if fault.reason == halts::STALE || fault.reason == "NodeClassReadinessUnknown" => {
+            return None;
+        }
+        _ if standing.outdated.is_some()
+            && room.is_some_and(|room| room.allowed(DisruptionReason::Drifted) == 0) =>
+        {
+            room?.why_not_yet(DisruptionReason::Drifted)
+        }
+        (Err(fault), _) => fault.clone(),
+        (Ok(DisruptionReason::Drifted), _) if searcher.static_faults.contains_key(pool) => Fault::new(
+            "NoReplacement",
+            format!("its pool can launch no replacement: {}", searcher.static_faults[pool]),
+        ),
+        (
+            Ok(DisruptionReason::Drifted | DisruptionReason::Underutilized),
+            Some(Verdict::NoPlace(Unschedulable { pod, reason })),
+        ) => Fault::new("NoReplacement", format!("the pod {pod} would have no node: {reason}")),
+        (Ok(DisruptionReason::Underutilized), verdict) => match (price, verdict) {
+            (None, _) => {
+                Fault::new("PriceUnknown", "its price is not known, so neither is what a move would save")
+            }
+            (_, Some(Verdict::Waits)) => waits(DisruptionReason::Underutilized)?,
+            (Some(price), Some(verdict)) => of_verdict(verdict, price)?,
+            (_, None) => return None,
+        },
+        (Ok(aim), _) => waits(*aim)?,
+    };
+    Some(match &standing.outdated {
+        Some(outdated) => Fault { message: format!("{why}, although it is out of date ({outdated})"), ..why },
+        None => why,
+    })
+}
+
+fn of_verdict(verdict: &Verdict, price: Price) -> Option<Fault> {
+    Some(match verdict {
+        Verdict::Receives => Fault::passing(RECEIVING, "pods of other nodes are to move to it"),
+        Verdict::SavesTooLittle { elsewhere, tried } => {
+            let about = if *tried { "" } else { "about " };
+            let message = format!(
+                "it costs ${price}/h, and its pods would cost {about}${:.4}/h elsewhere",
+                elsewhere.dollars()
+            );
+            Fault::new(
+                TOO_LITTLE,
+                if *elsewhere < price {
+                    format!("{message}, which is not worth their eviction")
+                } else {
+                    message
+                },
+            )
+        }
+        Verdict::StaysSpot => Fault::new(
+            "SpotToSpot",
+            "its pods do not fit on other nodes, and a spot node is replaced only with the feature gate SpotToSpotConsolidation",
+        ),
+        Verdict::FewSpotTypes(count) => Fault::new(
+            "SpotToSpot",
+            format!(
+                "only {count} spot types are cheap enough to replace it, and {LEAST_SPOT_TYPES} are needed"
+            ),
+        ),
+        Verdict::FewValues => {
+            Fault::new(TOO_LITTLE, "too few types are cheap enough to replace it for its pool's minValues")
+        }
+        Verdict::Goes | Verdict::Waits | Verdict::NoPlace(_) | Verdict::Untried => return None,
+    })
+}
+
+pub fn set_metrics(shared: &Shared, review: &Review, searcher: &Searcher, prices: &Prices) {
+    let mut by_pool = BTreeMap::new();
+    {
+        let cluster = shared.cluster();
+        by_pool.extend(cluster.own_pools().map(|pool| (pool.name_any(), 0.0)));
+        for (claim, price) in
+            cluster.own_claims().filter_map(|claim| Some((claim, prices.get(&claim.target_name())?)))
+        {
+            by_pool.get_mut(claim.pool()).into_iter().for_each(|sum| *sum += price.dollars());
+        }
+    }
+    shared.metrics.fleet_price.set(&by_pool);
+    let empty = review.nodes.iter().filter(|(_, standing)| standing.aim == Ok(DisruptionReason::Empty));
+    let of_empty: Price = empty.filter_map(|(name, _)| prices.get(name).copied()).sum();
+    shared.metrics.available_saving.set((searcher.saving + of_empty).dollars());
+}

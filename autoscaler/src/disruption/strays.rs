@@ -1,0 +1,136 @@
+//! Undoes what no move in hand accounts for: that of a move which was called off, or cut short by a restart.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use keelson_api::karpenter::NodeClaim;
+use keelson_api::karpenter::names::{annotation, condition as types, taint};
+use kube::{Resource, ResourceExt};
+
+use super::{AT_ONCE, guards, report_failure, surge};
+use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, Surge, pods_on_node_afresh};
+use crate::fault::Fault;
+use crate::shared::Shared;
+
+#[derive(Debug, PartialEq)]
+pub enum Stray {
+    Surge(Arc<Pod>),
+    Marks {
+        claim: Arc<NodeClaim>,
+        node: Option<String>,
+    },
+    /// It replaces nothing after all.
+    Replacement(Arc<NodeClaim>),
+    /// It has taken over, and is an ordinary node from here on.
+    Successor(Arc<NodeClaim>),
+}
+
+pub async fn sweep(shared: &Shared) {
+    let strays = find(&shared.cluster(), Timestamp::now());
+    let undoing = futures::stream::iter(strays);
+    undoing
+        .for_each_concurrent(AT_ONCE, |stray| async move { report_failure(undo(shared, stray).await) })
+        .await;
+}
+
+/// For when the autoscaler is uninstalled, and nothing would ever sweep again.
+pub async fn undo_all(shared: &Shared) {
+    let (pods, nodes) = {
+        let cluster = shared.cluster();
+        let sources: Vec<_> =
+            cluster.moves.sources().into_iter().filter_map(|it| cluster.node_named_in_plans(it)).collect();
+        let marked =
+            cluster.nodes.iter().filter(|node| node.has_taint(taint::LEAVING)).map(|node| node.name_any());
+        (surged(&cluster).cloned().collect::<Vec<_>>(), marked.chain(sources).collect::<Vec<_>>())
+    };
+    for pod in pods {
+        report_failure(surge::undo(shared, &pod).await.map_err(Fault::from));
+    }
+    let unmark = |node: &mut Node| {
+        [taint::LEAVING, taint::DISRUPTED].into_iter().for_each(|key| node.remove_taint(key))
+    };
+    let unmarking = |name: String| async move {
+        report_failure(shared.edit_latest(&name, unmark).await.map_err(Fault::from))
+    };
+    futures::stream::iter(nodes).for_each_concurrent(AT_ONCE, unmarking).await;
+}
+
+fn surged(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
+    cluster
+        .pods
+        .iter()
+        .filter(|pod| matches!(pod.surge.as_deref(), Some(Surge::Begun { .. })) && pod.is_workload())
+}
+
+pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
+    let (sources, destinations) = (cluster.moves.sources(), cluster.moves.destinations());
+    let is_going = |claim: &NodeClaim| claim.is_deleting() || sources.contains(claim.target_name().as_str());
+    let stays = |pod: &&Arc<Pod>| {
+        let claim = pod.node.as_deref().and_then(|node| cluster.claim_of(cluster.nodes.get(node)?));
+        claim.is_some_and(|claim| !is_going(claim))
+    };
+    let mut strays: Vec<_> = surged(cluster).filter(stays).cloned().map(Stray::Surge).collect();
+    let awaited = cluster.nominations.targets();
+    for claim in cluster.own_claims().filter(|claim| !is_going(claim)) {
+        let (name, node) = (claim.target_name(), cluster.nodes_of(claim).pop());
+        let is_tainted = node
+            .as_ref()
+            .is_some_and(|it| it.has_taint(taint::DISRUPTED) && it.metadata.deletion_timestamp.is_none());
+        if is_tainted || claim.is(types::DISRUPTION_REASON) {
+            strays
+                .push(Stray::Marks { claim: claim.clone(), node: node.as_ref().map(|node| node.name_any()) });
+        }
+        let Some(replaced) =
+            claim.annotation(annotation::REPLACES).filter(|_| !destinations.contains(name.as_str()))
+        else {
+            continue;
+        };
+        let pods: Vec<_> =
+            node.iter().flat_map(|node| cluster.pods.group(&node.name_any())).cloned().collect();
+        // One that pods have come to meanwhile is kept for as long as they are there.
+        let is_used = awaited.contains(name.as_str())
+            || pods.iter().any(|pod| pod.is_workload())
+            || guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
+        if replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting())) {
+            strays.push(Stray::Successor(claim.clone()));
+        } else if !is_used && cluster.nominations.is_complete {
+            strays.push(Stray::Replacement(claim.clone()));
+        }
+    }
+    strays
+}
+
+async fn undo(shared: &Shared, stray: Stray) -> Result<(), Fault> {
+    match stray {
+        Stray::Surge(pod) => surge::undo(shared, &pod).await?,
+        Stray::Marks { claim, node } => {
+            // Its deletion may have gone through without a reply.
+            let latest = shared.read_afresh::<NodeClaim>(&claim.name_any()).await?;
+            let Some(claim) = latest.filter(|claim| !claim.is_deleting()) else { return Ok(()) };
+            if let Some(node) = node {
+                shared.edit_latest(&node, |node: &mut Node| node.remove_taint(taint::DISRUPTED)).await?;
+            }
+            shared.edit(&claim, |claim| claim.remove_condition(types::DISRUPTION_REASON)).await?;
+        }
+        Stray::Replacement(claim) => {
+            let node = shared.cluster().nodes_of(&claim).pop();
+            if let Some(node) = node
+                && pods_on_node_afresh(shared, &node.name_any()).await?.iter().any(|pod| pod.is_workload())
+            {
+                return Ok(());
+            }
+            shared.delete(&*claim).await?;
+            shared.note(
+                &claim.object_ref(&()),
+                "DisruptionTerminating",
+                "the move that it was launched for is called off",
+            );
+        }
+        Stray::Successor(claim) => {
+            drop(shared.edit(&claim, |it| drop(it.annotations_mut().remove(annotation::REPLACES))).await?)
+        }
+    }
+    Ok(())
+}
