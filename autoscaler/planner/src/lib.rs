@@ -33,8 +33,8 @@ mod taints;
 pub use admission::Admission;
 pub use buffer::{BufferSize, MOST_BUFFER_PODS, buffer_pods};
 pub use catalogue::{
-    CapacityType, Commitment, InstanceFacts, InstanceType, NodeSettings, Offering, Reservation, Siting,
-    Threshold,
+    CapacityType, Commitment, InstanceFacts, InstanceType, NodeSettings, Offering, Places, Reservation,
+    Siting, Threshold,
 };
 pub use check::{Culprit, Violation, audit, check};
 pub use daemon::DaemonSet;

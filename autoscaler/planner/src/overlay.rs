@@ -72,14 +72,15 @@ impl PriceChange {
         })
     }
 
-    fn applied_to(self, price: Price) -> Price {
-        let listed = i128::from(price.nanodollars());
+    /// An adjustment needs a price to adjust.
+    fn applied_to(self, listed: Option<Price>) -> Option<Price> {
+        let listed = listed.map(|price| i128::from(price.nanodollars()));
         let changed = match self.0 {
-            Change::To(price) => return price,
-            Change::ByAmount(amount) => listed + amount,
-            Change::ByPercent(percent) => listed.saturating_mul(WHOLE + percent) / WHOLE,
+            Change::To(price) => return Some(price),
+            Change::ByAmount(amount) => listed? + amount,
+            Change::ByPercent(percent) => listed?.saturating_mul(WHOLE + percent) / WHOLE,
         };
-        Price::from_nanodollars(changed.max(0).try_into().unwrap_or(u64::MAX))
+        Some(Price::from_nanodollars(changed.max(0).try_into().unwrap_or(u64::MAX)))
     }
 }
 
@@ -139,7 +140,7 @@ impl Overlay {
     }
 
     fn matches_type(&self, pool: &Pool, instance_type: &InstanceType) -> bool {
-        instance_type.offerings.iter().any(|offering| self.matches(pool, instance_type, offering))
+        instance_type.priced_or_not().any(|offering| self.matches(pool, instance_type, offering))
     }
 
     /// What both would set, if anything.
@@ -152,7 +153,7 @@ impl Overlay {
         types.find_map(|(pool, known)| {
             let shared =
                 |offering| self.matches(pool, known, offering) && other.matches(pool, known, offering);
-            if both_price && known.offerings.iter().any(shared) {
+            if both_price && known.priced_or_not().any(shared) {
                 return Some(format!("the price of {}", known.name));
             }
             let (name, _) = resource?;
@@ -237,19 +238,36 @@ impl Overlays {
 
         // A reservation is paid for already.
         for offering in changed.offerings.iter_mut().filter(|offering| offering.reservation.is_none()) {
-            let matching = self.applied.iter().filter(|overlay| overlay.matches(pool, listed, offering));
-            let priced: Vec<_> = matching
-                .filter_map(|overlay| Some((overlay, overlay.price?.applied_to(offering.price))))
-                .collect();
-            let Some((winner, price)) = priced.first() else { continue };
-            let name = Arc::<str>::from(winner.name.as_str());
-            if !winner.covers.is_empty() {
-                let beyond = priced.iter().find(|(overlay, _)| overlay.covers.is_empty());
-                let list_price = beyond.map_or(offering.price, |(_, price)| *price);
-                offering.commitment = Some(Commitment { name: name.clone(), list_price });
+            if let Some(repriced) = self.priced(pool, listed, offering, Some(offering.price)) {
+                *offering = repriced;
             }
-            (offering.price, offering.overlay) = (*price, Some(name));
+        }
+        for offering in std::mem::take(&mut changed.unpriced) {
+            match self.priced(pool, listed, &offering, None) {
+                Some(priced) => changed.offerings.push(priced),
+                None => changed.unpriced.push(offering),
+            }
         }
         changed
+    }
+
+    /// `None` if no overlay gives it a price, or if none would hold beyond the winner's limits.
+    fn priced(
+        &self,
+        pool: &Pool,
+        listed: &InstanceType,
+        offering: &Offering,
+        list_price: Option<Price>,
+    ) -> Option<Offering> {
+        let matching = self.applied.iter().filter(|overlay| overlay.matches(pool, listed, offering));
+        let mut priced =
+            matching.filter_map(|overlay| Some((overlay, overlay.price?.applied_to(list_price)?)));
+        let (winner, price) = priced.next()?;
+        let (name, mut commitment) = (Arc::<str>::from(winner.name.as_str()), offering.commitment.clone());
+        if !winner.covers.is_empty() {
+            let beyond = priced.find(|(overlay, _)| overlay.covers.is_empty()).map(|(_, price)| price);
+            commitment = Some(Commitment { name: name.clone(), list_price: beyond.or(list_price)? });
+        }
+        Some(Offering { price, commitment, overlay: Some(name), ..offering.clone() })
     }
 }

@@ -100,6 +100,10 @@ pub enum PoolReason {
     Reserved {
         reservations: usize,
     },
+    /// The spread placement group has no place left in any zone that would do.
+    GroupFull {
+        group: String,
+    },
     /// In the best domain on offer, `count` matching pods would exceed `least` by more than `max_skew`.
     /// Unless `is_own`, the constraint is that of another pod in this plan.
     Spread {
@@ -142,7 +146,7 @@ impl PoolReason {
             Self::DaemonsTooLarge { .. } | Self::TooLarge { .. } => 3,
             Self::NoCapacity { .. } => 4,
             Self::MinValues { .. } | Self::MinValuesInDomain { .. } => 5,
-            Self::Limit { .. } | Self::Reserved { .. } => 6,
+            Self::Limit { .. } | Self::Reserved { .. } | Self::GroupFull { .. } => 6,
             Self::Spread { .. } | Self::Affinity { .. } | Self::Apart { .. } => 7,
             Self::Postponed => 8,
         }
@@ -182,6 +186,9 @@ impl fmt::Display for PoolReason {
                     f,
                     "every capacity reservation that would hold the pod is full ({reservations} in all)"
                 )
+            }
+            Self::GroupFull { group } => {
+                write!(f, "the spread placement group {group} is full in every zone that would do")
             }
             Self::Spread { key, value, count, least, max_skew, is_own } => {
                 let whose = if *is_own { "the pod's" } else { "another pod's" };

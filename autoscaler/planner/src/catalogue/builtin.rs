@@ -45,6 +45,12 @@ pub fn write(rows: impl Iterator<Item = (InstanceFacts, Price)>) -> String {
     std::iter::once(HEADER.to_owned()).chain(rows.map(line)).collect::<Vec<_>>().join("\n")
 }
 
+/// A table with only the columns that [`read_prices`] needs.
+pub fn write_prices(prices: &BTreeMap<String, Price>) -> String {
+    let lines = prices.iter().map(|(name, price)| format!("\n{name},{price}"));
+    std::iter::once("name,usd_per_hour".to_owned()).chain(lines).collect()
+}
+
 /// The prices in a table that has the columns `name` and `usd_per_hour`, and any others.
 pub fn read_prices(table: &str) -> Result<BTreeMap<String, Price>, String> {
     let lines =

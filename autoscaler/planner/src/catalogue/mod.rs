@@ -24,6 +24,8 @@ pub struct InstanceType {
     /// What is left for pods, those of DaemonSets included.
     pub allocatable: Resources,
     pub offerings: Vec<Offering>,
+    /// The offerings for which no price is known. No plan uses one unless an overlay gives it a price.
+    pub unpriced: Vec<Offering>,
     /// How many EBS volumes pods can attach.
     pub ebs_slots: u32,
     /// Whether an overlay has added resources.
@@ -43,6 +45,8 @@ pub struct Offering {
     pub available: bool,
     pub siting: Siting,
     pub reservation: Option<Arc<Reservation>>,
+    /// Set in a placement group that holds only so many instances in a zone.
+    pub places: Option<Arc<Places>>,
     /// Set if `price` holds only for a set amount.
     pub commitment: Option<Commitment>,
     /// The overlay that set the price.
@@ -66,6 +70,15 @@ pub struct Reservation {
     /// Whether its owner may take it back, which ends the instances in it.
     pub is_interruptible: bool,
     /// The instances that can still be launched, by all pools together.
+    pub free: u32,
+}
+
+/// What a spread placement group still holds in one zone, for all pools together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Places {
+    /// Its name.
+    pub group: Arc<str>,
+    pub zone: Arc<str>,
     pub free: u32,
 }
 
@@ -93,6 +106,7 @@ impl InstanceType {
             allocatable: settings.allocatable(facts, &capacity),
             capacity,
             offerings,
+            unpriced: Vec::new(),
             ebs_slots: settings.ebs_slots(facts),
             capacity_overlaid: false,
             labels: facts.labels(settings),
@@ -146,6 +160,10 @@ impl InstanceType {
         keys.filter_map(|key| Some((key.to_owned(), self.label_on(offering, key)?.to_owned()))).collect()
     }
 
+    pub fn priced_or_not(&self) -> impl Iterator<Item = &Offering> {
+        self.offerings.iter().chain(&self.unpriced)
+    }
+
     pub fn offering(&self, zone: &str, capacity_type: CapacityType) -> Option<&Offering> {
         self.offerings
             .iter()
@@ -183,6 +201,7 @@ impl Offering {
             available: true,
             siting: Siting::default(),
             reservation: None,
+            places: None,
             commitment: None,
             overlay: None,
         }

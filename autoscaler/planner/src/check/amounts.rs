@@ -1,8 +1,9 @@
-//! What new nodes use up between them: pools' limits, reservations and commitments.
+//! What new nodes use up between them: pools' limits, reservations, placement groups and commitments.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Culprit, Verdict, Violation};
+use crate::catalogue::Places;
 use crate::plan::{Plan, PlannedNode};
 use crate::resources::{NODES, Resources, quantity_of};
 use crate::snapshot::{Pool, Snapshot};
@@ -12,6 +13,7 @@ use crate::snapshot::{Pool, Snapshot};
 struct Taken<'a> {
     pools: BTreeMap<&'a str, Resources>,
     reservations: BTreeMap<&'a str, u32>,
+    places: BTreeMap<&'a Places, u32>,
     commitments: BTreeMap<&'a str, Resources>,
 }
 
@@ -23,6 +25,7 @@ pub(super) fn violations(snapshot: &Snapshot, plan: &Plan) -> Vec<Violation> {
         let verdict = taken
             .limits(pool, node)
             .and_then(|()| taken.reservation(pool, node))
+            .and_then(|()| taken.places(pool, node))
             .and_then(|()| taken.commitments(snapshot, pool, node));
         Some(Violation { culprit: Culprit::NewNode(index), problem: verdict.err()? })
     });
@@ -63,6 +66,20 @@ impl<'a> Taken<'a> {
         let booked = self.reservations.entry(id).or_default();
         ensure!(*booked < free, "is beyond the {free} free instances of reservation {id}");
         *booked += 1;
+        Ok(())
+    }
+
+    /// A node counts in every zone that it could be launched in.
+    fn places(&mut self, pool: &'a Pool, node: &PlannedNode) -> Verdict {
+        // A class has one group, so all of a pool's offerings have places or none has.
+        let offerings = pool.instance_types.iter().flat_map(|known| &known.offerings);
+        let all: BTreeSet<_> = offerings.map_while(|it| it.places.as_deref()).collect();
+        for places in all.into_iter().filter(|places| node.offerings.iter().any(|it| it.zone == places.zone))
+        {
+            let (Places { group, zone, free }, booked) = (places, self.places.entry(places).or_default());
+            ensure!(*booked < *free, "is beyond the {free} free places of placement group {group} in {zone}");
+            *booked += 1;
+        }
         Ok(())
     }
 

@@ -248,13 +248,16 @@ pub(super) fn purchasable(
         return Err(PoolReason::NoCapacity { offerings });
     }
     let reservations = entries.len();
+    let mut offerings = entries.iter().map(|entry| shelf.entries[*entry].offering);
+    let places = offerings.find(|it| it.reservation.is_none()).and_then(|it| it.places.as_ref());
     entries.retain(|entry| {
         let mut shared =
             stock.offers[*entry].charge.iter().filter(|(budget, _)| !shelf.limits.contains(budget));
         shared.all(|charge| budgets.allow(&[*charge]))
     });
     if entries.is_empty() {
-        return Err(PoolReason::Reserved { reservations });
+        let full = places.map(|places| PoolReason::GroupFull { group: places.group.to_string() });
+        return Err(full.unwrap_or(PoolReason::Reserved { reservations }));
     }
     let diversity = |entries: &[usize]| {
         let is_exempt =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::draft::Site;
+use super::places;
 use super::shelf::Entry;
 use super::supply::Supply;
 use crate::catalogue::CapacityType;
@@ -26,8 +27,10 @@ pub(super) fn planned_nodes(
     sites: &[Site<'_>],
     mut budgets: Budgets,
 ) -> Vec<PlannedNode> {
+    places::lift(supply, &mut budgets);
     let mut lists: Vec<_> = sites.iter().map(|site| choose_entries(supply, site, &mut budgets)).collect();
     balance_zones(supply, nodes, sites, &mut lists);
+    places::settle(supply, sites, &mut lists);
     balance_partitions(supply, nodes, sites, &mut lists);
     let mut blanks: HashMap<(usize, Vec<u32>), PlannedNode> = HashMap::new();
     let nodes = sites.iter().zip(lists).map(|(site, list)| {
@@ -96,7 +99,7 @@ fn choose_entries(supply: &Supply<'_>, site: &Site<'_>, budgets: &mut Budgets) -
 }
 
 /// A launch that falls back on the other capacity type asks for that alone, which must then meet `minValues`.
-fn drop_thin_capacity_type(site: &Site<'_>, chosen: &mut Vec<u32>) {
+pub(super) fn drop_thin_capacity_type(site: &Site<'_>, chosen: &mut Vec<u32>) {
     if !site.range.has_min_values() {
         return;
     }

@@ -1,8 +1,9 @@
-//! Numbers the things that run out: pools' limits, reservations and commitments.
+//! Numbers the things that run out: pools' limits, reservations, placement groups and commitments.
 
 use std::collections::BTreeMap;
 
 use super::shelf::Entry;
+use crate::catalogue::Places;
 use crate::pack::{Budgets, Charge};
 use crate::resources::{NODES, Resources};
 use crate::snapshot::Pool;
@@ -17,6 +18,7 @@ pub(super) struct Ledger<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Shared<'a> {
     Reservation(&'a str),
+    Places(&'a Places),
     /// Its name, and a resource.
     Commitment(&'a str, &'a str),
 }
@@ -44,6 +46,9 @@ impl<'a> Ledger<'a> {
         if let Some(reservation) = &entry.offering.reservation {
             charge.push((self.share(Shared::Reservation(&reservation.id), reservation.free.into()), 1));
         }
+        if let Some(places) = &entry.offering.places {
+            charge.push((self.share(Shared::Places(places), places.free.into()), 1));
+        }
         if let Some(commitment) = entry.offering.commitment.as_ref().filter(|_| entry.is_committed) {
             let left = self.commitments.get(&*commitment.name);
             for (name, amount) in left.map_or_else(|| vec![(NODES, 0)], |left| left.iter().collect()) {
@@ -53,6 +58,12 @@ impl<'a> Ledger<'a> {
         }
         charge.retain(|(_, amount)| *amount > 0);
         charge
+    }
+
+    /// The budgets of placement groups.
+    pub fn places(&self) -> Vec<usize> {
+        let places = self.shared.iter().filter(|(key, _)| matches!(key, Shared::Places(_)));
+        places.map(|(_, budget)| *budget).collect()
     }
 
     /// Where pools disagree on what is left, the least counts.

@@ -12,6 +12,7 @@ mod groups;
 mod hosts;
 mod ledger;
 mod level;
+mod places;
 mod repack;
 mod shelf;
 mod statics;

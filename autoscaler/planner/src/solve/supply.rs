@@ -21,6 +21,8 @@ pub(super) struct Supply<'a> {
     pub tiers: Vec<usize>,
     /// Before anything is planned.
     pub budgets: Budgets,
+    /// The budgets of placement groups.
+    pub places: Vec<usize>,
     pub ranges: Ranges,
     markets: RefCell<Vec<Rc<Market>>>,
     market_ids: RefCell<BTreeMap<(usize, Labels, bool), usize>>,
@@ -76,7 +78,8 @@ impl<'a> Supply<'a> {
         let shelves =
             pools.into_iter().map(|pool| Shelf::new(pool, daemons, dimensions, &mut ledger)).collect();
         let (ranges, markets, market_ids, reaches, pieces) = Default::default();
-        Self { shelves, tiers, budgets: ledger.budgets, ranges, markets, market_ids, reaches, pieces }
+        let (places, budgets) = (ledger.places(), ledger.budgets);
+        Self { shelves, tiers, budgets, places, ranges, markets, market_ids, reaches, pieces }
     }
 
     pub fn market(&self, id: usize) -> Rc<Market> {

@@ -44,6 +44,61 @@ fn reservations_are_used_first_and_never_overbooked_even_by_two_pools() {
     );
 }
 
+/// The pool in a spread group that has this many places left in each of the zones.
+fn in_spread_group(pool: Pool, free: [u32; 3]) -> Pool {
+    let mut types = pool.instance_types.to_vec();
+    for offering in types.iter_mut().flat_map(|known| &mut known.offerings) {
+        let free = free[catalogue::builtin::ZONES.iter().position(|zone| **zone == *offering.zone).unwrap()];
+        offering.places = Some(Places { group: "racks".into(), zone: offering.zone.clone(), free }.into());
+    }
+    Pool { instance_types: types.into(), ..pool }
+}
+
+#[test]
+fn a_spread_group_is_filled_evenly_and_never_overrun_even_by_two_pools_or_a_fallback() {
+    let apart = |count| web(count, "cpu=1", anti_affinity("web", labels::HOSTNAME));
+    let racks = in_spread_group(m5(), [7, 7, 2]);
+    let pools = vec![racks.clone(), Pool { name: "second".to_owned(), ..racks.clone() }];
+    assert_eq!(by_zone(&audited(&snapshot(apart(6), pools.clone()))), "a=2 b=2 c=2");
+
+    let world = snapshot(apart(20), pools);
+    let mut plan = audited(&world);
+    assert_eq!((by_zone(&plan).as_str(), plan.unschedulable.len()), ("a=7 b=7 c=2", 4));
+    assert!(plan.nodes.iter().all(|node| node.instance_types.len() > 1));
+    let said = plan.unschedulable[0].reason.to_string();
+    assert!(said.ends_with("the spread placement group racks is full in every zone that would do"), "{said}");
+    let extra = PlannedNode { pods: vec![plan.unschedulable.remove(0).pod], ..plan.nodes[0].clone() };
+    plan.nodes.push(extra);
+    assert!(check(&world, &plan).unwrap_err().problem.contains("free places of placement group racks"));
+
+    let lighter = Pool { name: "lighter".to_owned(), weight: -1, ..m5() };
+    let plan = audited(&snapshot(apart(20), vec![racks.clone(), lighter]));
+    assert_eq!(plan.nodes.iter().filter(|node| node.pool == "lighter").count(), 4);
+    assert_eq!(plan_static(&snapshot(Vec::new(), vec![racks.clone()]), &racks.name, 20).unwrap().len(), 16);
+
+    let two_zones = Expression { min_values: Some(2), ..expression(&format!("{} Exists", labels::ZONE)) };
+    let varied = Pool { requirements: Requirements::parse([two_zones]).unwrap(), ..racks };
+    assert_eq!(audited(&snapshot(apart(20), vec![varied])).nodes.len(), 7);
+}
+
+#[test]
+fn only_an_absolute_price_that_holds_beyond_any_limit_puts_an_unpriced_type_on_offer() {
+    let mut types = m5().instance_types.to_vec();
+    types.iter_mut().for_each(|known| known.unpriced = std::mem::take(&mut known.offerings));
+    let pool = Pool { instance_types: types.into(), ..only("m5.large") };
+    let with = |overlays| {
+        bought(&audited(&overlaid(snapshot(web(2, "cpu=1", json!({})), vec![pool.clone()]), overlays)))
+    };
+    let fixed = || overlay("fixed", json!({"price": "0.2"}));
+    let cheaper = || overlay("cheaper", json!({"weight": 2, "priceAdjustment": "-10%"}));
+    let deal = || overlay("deal", json!({"weight": 1, "price": "0.1", "limits": {"nodes": 1}}));
+    assert_eq!([with(vec![]), with(vec![cheaper()]), with(vec![deal()])].concat(), [""; 0]);
+    assert_eq!(with(vec![fixed(), cheaper()]), ["on-demand 0.2"; 2]);
+    assert_eq!(with(vec![fixed(), deal()]), ["on-demand 0.1", "on-demand 0.2"]);
+    let rivals = Overlays::new(vec![fixed(), overlay("also", json!({"price": "0.3"}))], &[pool]);
+    assert!(rivals.conflicts().contains_key("also"));
+}
+
 #[test]
 fn a_discount_beats_spot_for_as_much_as_it_covers() {
     let spot = Offering::new("us-east-1a", CapacityType::Spot, "1.56".parse().unwrap());
