@@ -129,6 +129,12 @@ impl InstanceType {
         gpus.filter_map(|gpu| gpu.text("count").parse::<u64>().ok()).sum()
     }
 
+    pub fn instance_store_bytes(&self) -> Option<u64> {
+        let gigabytes: u64 =
+            Element::parse(&self.xml).ok()?.text("instanceStorageInfo/totalSizeInGB").parse().ok()?;
+        Some(gigabytes * 1_000_000_000)
+    }
+
     /// Synthetic: between 30% and 60% of the on-demand price, fixed for each type and zone.
     pub fn spot_price(&self, zone: &str) -> Option<f64> {
         let [noise, ..]: [u8; 32] = Sha256::digest(format!("{}/{zone}", self.name)).into();

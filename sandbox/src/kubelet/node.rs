@@ -107,7 +107,9 @@ fn resources(
     let reserved_for = if matches!(family, Family::Al2 | Family::Al2023) { interface_pods } else { pods };
     // The firmware and the kernel keep some memory, less than the 7.5% that autoscalers allow for.
     let nominal_mib = instance_type.memory_mib.saturating_sub(if is_arm(instance_type) { 64 } else { 0 });
-    let (millicores, memory, disk) = (vcpus * 1000, nominal_mib * 94 / 100 * MIB, disk_gib * GIB);
+    let store = config.uses_instance_store.then(|| instance_type.instance_store_bytes()).flatten();
+    let (millicores, memory, disk) =
+        (vcpus * 1000, nominal_mib * 94 / 100 * MIB, store.unwrap_or(disk_gib * GIB));
 
     let reserved = |resource: &str, default: u64| -> Result<u64> {
         let read = |text: &String| {

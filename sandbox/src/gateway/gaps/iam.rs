@@ -64,6 +64,7 @@ pub(crate) async fn answer(moto: &Upstream, memory: &mut Memory, request: &Reque
             }
             iam.call(action, parameters).await?
         }
+        "ListInstanceProfiles" => iam.page(action, "InstanceProfiles", parameters).await?,
         "ListRolePolicies" => iam.page(action, "PolicyNames", parameters).await?,
         "ListAttachedRolePolicies" => iam.page(action, "AttachedPolicies", parameters).await?,
         "ListPolicyVersions" => iam.page(action, "Versions", parameters).await?,
@@ -143,7 +144,11 @@ impl Iam<'_> {
     async fn page(&self, action: &str, list: &str, mut parameters: Parameters) -> AwsResult<Element> {
         let start: usize = parameters.number("Marker")?.unwrap_or(0);
         parameters.take("Marker");
-        let (items, end) = (self.list(action, list, parameters).await?, start.saturating_add(PAGE));
+        let path = parameters.text("PathPrefix").to_owned();
+        let (mut items, end) = (self.list(action, list, parameters).await?, start.saturating_add(PAGE));
+        // moto ignores the path, and gives the tags that IAM leaves out of every list.
+        items.retain(|item| item.text("Path").starts_with(&path));
+        items.iter_mut().for_each(|item| item.children.retain(|member| member.name != "Tags"));
         let has_more = items.len() > end;
         let page = Element::new(list, items.into_iter().skip(start).take(PAGE));
         let marker = has_more.then(|| Element::leaf("Marker", end));

@@ -158,7 +158,11 @@ pub(crate) const INSTANCE: Kind = Kind {
         ("CreateFleet", "fleetInstanceSet/item/instanceIds/item"),
     ],
     id_filter: "instance-id",
-    filters: &[("client-token", "clientToken"), ("instance.group-id", "groupSet/item/groupId")],
+    filters: &[
+        ("client-token", "clientToken"),
+        ("iam-instance-profile.arn", "iamInstanceProfile/arn"),
+        ("instance.group-id", "groupSet/item/groupId"),
+    ],
     ..PLAIN
 };
 

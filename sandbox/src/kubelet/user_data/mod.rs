@@ -44,6 +44,8 @@ pub(super) struct KubeletConfig {
     pub labels: BTreeMap<String, String>,
     #[serde(skip)]
     pub named_by_instance_id: bool,
+    #[serde(skip)]
+    pub uses_instance_store: bool,
 }
 
 pub(super) fn read(family: Family, user_data: &[u8], cluster: &Cluster) -> Result<KubeletConfig> {

@@ -34,6 +34,7 @@ pub(super) fn read(user_data: &[u8], cluster: &Cluster) -> Result<KubeletConfig>
     let config = Option::<KubeletConfig>::deserialize(&spec["kubelet"]["config"]);
     let mut config = config.context("spec.kubelet.config")?.unwrap_or_default();
     config.named_by_instance_id = spec["featureGates"]["InstanceIdNodeName"] == true;
+    config.uses_instance_store = spec["instance"]["localStorage"]["strategy"] == "RAID0";
     for flag in flags {
         config.apply_flag(&flag).with_context(|| format!("the kubelet flag {flag}"))?;
     }

@@ -171,6 +171,13 @@ pub(super) fn mend(network: &Network, kind: &Kind, item: &mut Element) {
         "DescribeNetworkAcls" => acls::mend(network, item),
         "DescribeCapacityReservations" => reservations::mend(network, item),
         "DescribeAddresses" => nat::mend_address(network, item),
+        // moto lists only a subnet's associated IPv6 blocks, and garbles their state.
+        "DescribeSubnets" => {
+            for block in item.all_mut("ipv6CidrBlockAssociationSet/item") {
+                *block.entry("ipv6CidrBlockState") =
+                    Element::record("ipv6CidrBlockState", &[("state", "associated")]);
+            }
+        }
         _ => {}
     }
 }
