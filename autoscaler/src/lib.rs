@@ -48,6 +48,7 @@ use keelson_runtime::aws::Service;
 use keelson_runtime::supervisor::{Started, Unit, UnitError};
 use kube::CustomResourceExt;
 
+pub use self::aws::PriceList;
 pub use self::catalogue::price_table;
 use self::metrics::Metrics;
 pub use self::options::{Features, Options};

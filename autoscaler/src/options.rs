@@ -90,6 +90,10 @@ pub struct Options {
     #[arg(long, env = "SUBNET_REFRESH_INTERVAL", default_value = "1m", value_parser = interval)]
     pub subnet_refresh_interval: Duration,
 
+    /// How long a launch template is kept after its last use. Only tests have cause to change it.
+    #[arg(long, hide = true, default_value = "10m", value_parser = duration::parse)]
+    pub unused_template_lifetime: Duration,
+
     /// How long after a launch EC2 may still not list its instance. Its flag is shared with the other kinds.
     #[arg(skip = Duration::from_secs(180))]
     pub consistency_window: Duration,

@@ -107,7 +107,7 @@ fn add_profiles(needs: &mut Needs<'_>, node_roles: &[String]) {
         "iam:TagInstanceProfile",
     ];
     needs.add(on_profiles("a class's profile", &["iam:GetInstanceProfile"]));
-    needs.add(grant("the profiles of a class that is deleted", &["iam:ListInstanceProfiles"]).on(["*"]));
+    needs.add(grant("the profiles that classes leave behind", &["iam:ListInstanceProfiles"]).on(["*"]));
     let create = on_profiles("a profile for spec.role", &["iam:CreateInstanceProfile"]);
     needs.add(tagged(place, "aws:RequestTag", tag::NODE_CLASS, create));
     needs.add(tagged(place, "aws:ResourceTag", tag::NODE_CLASS, on_profiles("its own profiles", &changes)));

@@ -34,6 +34,9 @@ pub struct Template {
     pub class: String,
 }
 
+/// The states of an instance that is not ending.
+pub(super) const ALIVE: [&str; 4] = ["pending", "running", "stopping", "stopped"];
+
 impl Instance {
     pub fn is_ending(&self) -> bool {
         matches!(self.phase, Phase::Leaving | Phase::Gone)
@@ -51,10 +54,9 @@ impl Cloud {
 
     /// The instances that an autoscaler launched for the cluster, and that are not ending.
     pub async fn instances_of_cluster(&self, cluster: &str) -> Result<Vec<Instance>, AwsError> {
-        let states: &[_] = &["pending", "running", "stopping", "stopped"];
         let found = self
             .instances
-            .list(&[(&cluster_filter(cluster), &["owned"]), ("instance-state-name", states)])
+            .list(&[(&cluster_filter(cluster), &["owned"]), ("instance-state-name", &ALIVE)])
             .await?;
         Ok(found.iter().filter(|found| class_in(cluster, found).is_some()).map(instance).collect())
     }

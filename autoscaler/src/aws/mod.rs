@@ -22,12 +22,13 @@ pub use self::instance_types::ListedType;
 pub use self::lookups::{Image, PlacementGroup, Reservation, Subnet};
 pub use self::managed::{Instance, Template};
 pub use self::notices::{Message, Trouble, ZonalShift};
-pub use self::prices::SpotPrices;
+pub use self::prices::{PriceList, SpotPrices};
 pub use self::profiles::Profile;
 
 /// A list that has not ended after this many pages is taken to be going round in circles.
 const MOST_PAGES: usize = 1000;
 
+#[derive(Clone)]
 pub struct Cloud {
     aws: Aws,
     ec2: aws_sdk_ec2::Client,

@@ -16,19 +16,50 @@ const GET_PRODUCTS: Operation = Operation::read("pricing", "GetProducts");
 /// By instance type, then zone.
 pub type SpotPrices = HashMap<String, HashMap<String, Price>>;
 
+/// Where AWS publishes a region's on-demand prices.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PriceList {
+    region: String,
+    /// The Pricing API is served from a few regions only.
+    pub served_from: &'static str,
+    currency: &'static str,
+}
+
+impl PriceList {
+    pub fn of(region: &str) -> Result<Self, String> {
+        let (area, rest) = region.split_once('-').unwrap_or_default();
+        let (served_from, currency) = match area {
+            _ if area == "eusc" || rest.starts_with("iso") => {
+                return Err(format!("keelson knows no price list for the partition of {region}"));
+            }
+            "cn" => ("cn-northwest-1", "CNY"),
+            "ap" => ("ap-south-1", "USD"),
+            "eu" => ("eu-central-1", "USD"),
+            _ => ("us-east-1", "USD"),
+        };
+        Ok(Self { region: region.to_owned(), served_from, currency })
+    }
+
+    /// GovCloud's prices are in the commercial partition, which does not take its credentials.
+    pub fn is_in_another_partition(&self) -> bool {
+        self.region.starts_with("us-gov-")
+    }
+
+    pub fn is_in_yuan(&self) -> bool {
+        self.currency == "CNY"
+    }
+}
+
 impl Cloud {
-    pub async fn on_demand_prices(&self) -> Result<HashMap<String, Price>, AwsError> {
-        let region = pricing_region(self.region()).ok_or_else(|| {
-            AwsError::bad_request(GET_PRODUCTS, "this partition has no price list in US dollars")
-        })?;
-        let config = self.aws.config().to_builder().region(Region::new(region)).build();
+    pub async fn on_demand_prices(&self, list: &PriceList) -> Result<HashMap<String, Price>, AwsError> {
+        let config = self.aws.config().to_builder().region(Region::new(list.served_from)).build();
         let client = aws_sdk_pricing::Client::new(&config);
         let (metal, shared) = tokio::try_join!(
-            self.products(&client, "Dedicated", "Compute Instance (bare metal)"),
-            self.products(&client, "Shared", "Compute Instance"),
+            self.products(&client, list, "Dedicated", "Compute Instance (bare metal)"),
+            self.products(&client, list, "Shared", "Compute Instance"),
         )?;
         if shared.is_empty() {
-            return Err(AwsError::bad_reply(GET_PRODUCTS, "it lists no price"));
+            return Err(AwsError::bad_reply(GET_PRODUCTS, &format!("it lists no price for {}", list.region)));
         }
         Ok(metal.into_iter().chain(shared).collect())
     }
@@ -59,11 +90,12 @@ impl Cloud {
     async fn products(
         &self,
         client: &aws_sdk_pricing::Client,
+        list: &PriceList,
         tenancy: &str,
         family: &str,
     ) -> Result<Vec<(String, Price)>, AwsError> {
         let terms = [
-            ("regionCode", self.region()),
+            ("regionCode", list.region.as_str()),
             ("operatingSystem", "Linux"),
             ("preInstalledSw", "NA"),
             ("capacitystatus", "Used"),
@@ -79,7 +111,11 @@ impl Cloud {
         let send = |token| request.clone().set_next_token(token).send();
         self.pages(GET_PRODUCTS, send, |reply| {
             (
-                reply.price_list().iter().filter_map(|product| on_demand_price(product)).collect(),
+                reply
+                    .price_list()
+                    .iter()
+                    .filter_map(|product| on_demand_price(product, list.currency))
+                    .collect(),
                 reply.next_token,
             )
         })
@@ -87,24 +123,13 @@ impl Cloud {
     }
 }
 
-/// The Pricing API is served from a few regions only.
-fn pricing_region(region: &str) -> Option<&'static str> {
-    match region.split_once('-')? {
-        ("cn" | "eusc", _) => None,
-        (_, rest) if rest.starts_with("gov") || rest.starts_with("iso") => None,
-        ("ap", _) => Some("ap-south-1"),
-        ("eu", _) => Some("eu-central-1"),
-        _ => Some("us-east-1"),
-    }
-}
-
-fn on_demand_price(product: &str) -> Option<(String, Price)> {
+fn on_demand_price(product: &str, currency: &str) -> Option<(String, Price)> {
     let product: Value = serde_json::from_str(product).ok()?;
     let terms = product["terms"]["OnDemand"].as_object()?.values();
     let dimensions =
         terms.filter_map(|term| term["priceDimensions"].as_object()).flat_map(|all| all.values());
     let mut prices =
-        dimensions.filter_map(|dimension| dimension["pricePerUnit"]["USD"].as_str()?.parse().ok());
+        dimensions.filter_map(|dimension| dimension["pricePerUnit"][currency].as_str()?.parse().ok());
     let price = prices.find(|price| *price > Price::ZERO)?;
     Some((product["product"]["attributes"]["instanceType"].as_str()?.to_owned(), price))
 }
@@ -123,17 +148,21 @@ mod tests {
             json!({"product": {"attributes": {"instanceType": "m5.large"}}, "terms": terms}).to_string()
         };
         assert_eq!(
-            on_demand_price(&product("0.0960000000")),
+            on_demand_price(&product("0.0960000000"), "USD"),
             Some(("m5.large".into(), "0.096".parse().unwrap()))
         );
-        assert_eq!(on_demand_price(&product("0.0000000000")), None);
-        assert_eq!(on_demand_price("[not json"), None);
+        assert_eq!(on_demand_price(&product("0.0000000000"), "USD"), None);
+        assert_eq!(on_demand_price(&product("0.096"), "CNY"), None);
+        assert_eq!(on_demand_price("[not json", "USD"), None);
     }
 
     #[test]
     fn prices_are_asked_of_the_nearest_region_that_has_them() {
-        let asked =
-            ["eu-west-1", "ap-northeast-1", "sa-east-1", "us-gov-west-1", "cn-north-1"].map(pricing_region);
-        assert_eq!(asked, [Some("eu-central-1"), Some("ap-south-1"), Some("us-east-1"), None, None]);
+        let asked = ["eu-west-1", "ap-northeast-1", "sa-east-1", "us-gov-west-1", "cn-north-1"];
+        let asked = asked.map(|region| PriceList::of(region).unwrap().served_from);
+        assert_eq!(asked, ["eu-central-1", "ap-south-1", "us-east-1", "us-east-1", "cn-northwest-1"]);
+        for region in ["us-isob-east-1", "eu-isoe-west-1", "eusc-de-east-1"] {
+            assert!(PriceList::of(region).unwrap_err().ends_with(region));
+        }
     }
 }

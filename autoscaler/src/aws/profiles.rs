@@ -4,6 +4,7 @@ use aws_sdk_iam::types::{InstanceProfile, Tag};
 use keelson_runtime::aws::{AwsError, Operation};
 
 use super::Cloud;
+use super::managed::ALIVE;
 use crate::node_class::Tags;
 
 const NO_SUCH_ENTITY: &str = "NoSuchEntity";
@@ -11,15 +12,19 @@ const NO_SUCH_ENTITY: &str = "NoSuchEntity";
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Profile {
     pub name: String,
+    pub arn: String,
     pub path: String,
     /// A profile holds at most one.
     pub role: Option<String>,
+    /// A list leaves them out.
+    pub tags: Tags,
 }
 
 impl From<InstanceProfile> for Profile {
     fn from(profile: InstanceProfile) -> Self {
         let role = profile.roles.into_iter().next().map(|role| role.role_name);
-        Self { name: profile.instance_profile_name, path: profile.path, role }
+        let tags = profile.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect();
+        Self { name: profile.instance_profile_name, arn: profile.arn, path: profile.path, role, tags }
     }
 }
 
@@ -40,6 +45,13 @@ impl Cloud {
             (profiles.map(Profile::from).collect(), reply.marker)
         })
         .await
+    }
+
+    /// Whether any instance in the region has the profile, whoever launched it.
+    pub async fn is_profile_in_use(&self, profile: &Profile) -> Result<bool, AwsError> {
+        let filters: [(_, &[_]); 2] =
+            [("iam-instance-profile.arn", &[&*profile.arn]), ("instance-state-name", &ALIVE)];
+        Ok(!self.instances.list(&filters).await?.is_empty())
     }
 
     /// A profile of that name that exists already is no error.

@@ -13,9 +13,10 @@ use keelson_planner::{CapacityType, InstanceType, Offering, Price, Reservation, 
 use tokio::time::Instant;
 
 use super::learned::Learned;
+use super::left_out::{LeftOut, Obstacle};
 use super::overlaid::Overlaid;
 use super::shortages::{Shortage, Shortages};
-use crate::aws::{ListedType, SpotPrices};
+use crate::aws::{ListedType, SpotPrices, Subnet};
 use crate::cluster::Cluster;
 use crate::identity;
 use crate::node_class::ResolvedClass;
@@ -35,9 +36,19 @@ pub struct Market {
     pub(super) learned: Learned,
     shortages: Shortages,
     /// What each class can launch, by its name, until the market or the class changes.
-    offers: HashMap<String, (Arc<ResolvedClass>, Arc<[InstanceType]>)>,
+    offers: HashMap<String, Offers>,
     pub(super) overlaid: Arc<Overlaid>,
 }
+
+struct Offers {
+    class: Arc<ResolvedClass>,
+    types: Arc<[InstanceType]>,
+    /// Worked out only when a pod needs an explanation.
+    left_out: Option<Arc<[LeftOut]>>,
+}
+
+/// The ID of each zone, by its name.
+type Zones = BTreeMap<Arc<str>, Option<Arc<str>>>;
 
 impl Market {
     pub fn set_types(&mut self, types: Vec<ListedType>) {
@@ -126,35 +137,56 @@ impl Market {
         has_changed
     }
 
-    /// The types that support what the class asks, and that it has an image, a subnet and a price for.
+    /// The types that support what the class asks, and that it has an image and a subnet for. Some may be unpriced.
     pub fn offers(&mut self, class: &Arc<ResolvedClass>) -> Arc<[InstanceType]> {
-        if let Some((known, offers)) = self.offers.get(&class.name)
-            && Arc::ptr_eq(known, class)
-        {
-            return offers.clone();
+        if let Some(known) = self.known(class) {
+            return known.types.clone();
         }
-        let zones: BTreeMap<Arc<str>, _> = (class.subnets.iter())
-            .map(|subnet| (subnet.zone.as_str().into(), subnet.zone_id.as_deref().map(Arc::from)))
-            .collect();
-        let class_hash = identity::class_hash(&class.spec);
-        let types = self.types.iter().filter(|listed| class.can_run_on(listed));
-        let types = types.filter_map(|listed| {
-            self.offer(listed, class, &class_hash, self.offerings(listed, class, &zones))
-        });
-        let offers: Arc<[_]> = types.filter(|offer| !offer.offerings.is_empty()).collect();
-        self.offers.insert(class.name.clone(), (class.clone(), offers.clone()));
-        offers
+        let (zones, class_hash) = (zones_of(class), identity::class_hash(&class.spec));
+        let types = self.types.iter().filter(|listed| class.obstacle_to(listed).is_none());
+        let types = types.filter_map(|listed| self.offer(listed, class, &class_hash, &zones));
+        let types: Arc<[_]> = types.filter(|offer| offer.priced_or_not().next().is_some()).collect();
+        let offers = Offers { class: class.clone(), types: types.clone(), left_out: None };
+        self.offers.insert(class.name.clone(), offers);
+        types
+    }
+
+    /// What the region sells and the class does not offer.
+    pub fn left_out(&mut self, class: &Arc<ResolvedClass>) -> Arc<[LeftOut]> {
+        if let Some(known) = self.known(class).and_then(|known| known.left_out.clone()) {
+            return known;
+        }
+        let (near, mut left_out) = (zones_of(class), Vec::new());
+        for listed in &self.types {
+            let nearby = self.listed_in(listed, class, &near);
+            let imageless = || class.image_for(&nearby).is_none().then_some(Obstacle::Image);
+            let obstacle = class.obstacle_to(listed).or_else(imageless);
+            left_out.extend(obstacle.map(|obstacle| LeftOut { instance_type: nearby, obstacle }));
+            let far = listed.zones.iter().filter(|zone| !near.contains_key(zone.as_str()));
+            let far: Zones = far.map(|zone| (zone.as_str().into(), None)).collect();
+            if !far.is_empty() {
+                let instance_type = self.listed_in(listed, class, &far);
+                left_out.push(LeftOut { instance_type, obstacle: Obstacle::Subnet });
+            }
+        }
+        let left_out: Arc<[_]> = left_out.into();
+        self.known(class).into_iter().for_each(|known| known.left_out = Some(left_out.clone()));
+        left_out
+    }
+
+    fn known(&mut self, class: &Arc<ResolvedClass>) -> Option<&mut Offers> {
+        self.offers.get_mut(&class.name).filter(|known| Arc::ptr_eq(&known.class, class))
     }
 
     /// `None` if the class has no image for the type.
     fn offer(
         &self,
-        ListedType { facts, .. }: &ListedType,
+        listed: &ListedType,
         class: &ResolvedClass,
         class_hash: &str,
-        offerings: Vec<Offering>,
+        zones: &Zones,
     ) -> Option<InstanceType> {
-        let mut offer = InstanceType::new(facts, &class.settings, offerings);
+        let (facts, mut offer) = (&listed.facts, self.listed_in(listed, class, zones));
         let image = class.image_for(&offer)?;
         if let Some(bytes) = self.learned.capacity(&facts.name, image) {
             offer.set_memory(bytes.min(i64::from(facts.memory_mib) * MIB), facts, &class.settings);
@@ -166,17 +198,13 @@ impl Market {
         Some(offer)
     }
 
-    fn offerings(
-        &self,
-        listed: &ListedType,
-        class: &ResolvedClass,
-        zones: &BTreeMap<Arc<str>, Option<Arc<str>>>,
-    ) -> Vec<Offering> {
+    /// The type with its offerings in these zones, whether or not the class can run on it.
+    fn listed_in(&self, listed: &ListedType, class: &ResolvedClass, zones: &Zones) -> InstanceType {
         let (name, placement) = (&listed.facts.name, class.placement.as_ref());
         let mut partitions: Vec<_> = placement.iter().flat_map(|it| it.partitions()).map(Some).collect();
         partitions.extend(partitions.is_empty().then_some(None));
         let tenancies: &[bool] = if self.offers_dedicated { &[false, true] } else { &[false] };
-        let mut offerings = Vec::new();
+        let mut offer = InstanceType::new(&listed.facts, &class.settings, Vec::new());
         for (zone, zone_id) in zones.iter().filter(|(zone, _)| listed.zones.contains(&***zone)) {
             let open = tenancies.iter().flat_map(|is_dedicated| {
                 listed.capacity_types.iter().map(move |capacity_type| (*capacity_type, *is_dedicated, None))
@@ -192,8 +220,9 @@ impl Market {
                 (CapacityType::Reserved, it.tenancy == "dedicated", Some(Arc::new(reservation)))
             });
             for (capacity_type, is_dedicated, reservation) in open.chain(reserved) {
-                let Some(price) = self.price(name, zone, capacity_type) else { continue };
-                let offering = Offering::new(zone.clone(), capacity_type, price);
+                let price = self.price(name, zone, capacity_type);
+                let offerings = if price.is_some() { &mut offer.offerings } else { &mut offer.unpriced };
+                let offering = Offering::new(zone.clone(), capacity_type, price.unwrap_or_default());
                 let offering = Offering { zone_id: zone_id.clone(), reservation, ..offering };
                 let available = self.shortages.why(class, name, listed.facts.vcpus, &offering).is_none()
                     && placement.is_none_or(|placement| placement.has_room_in(zone));
@@ -202,7 +231,7 @@ impl Market {
                 offerings.extend(sitings.map(|siting| Offering { available, siting, ..offering.clone() }));
             }
         }
-        offerings
+        offer
     }
 
     fn price(&self, instance_type: &str, zone: &str, capacity_type: CapacityType) -> Option<Price> {
@@ -218,6 +247,11 @@ impl Market {
             }
         }
     }
+}
+
+fn zones_of(class: &ResolvedClass) -> Zones {
+    let zone = |it: &Subnet| (it.zone.as_str().into(), it.zone_id.as_deref().map(Arc::from));
+    class.subnets.iter().map(zone).collect()
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod learned;
 mod learning;
+pub mod left_out;
 mod market;
 mod overlaid;
 mod shortages;
@@ -18,8 +19,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::learning::learn_capacity;
 pub use self::market::Market;
 pub use self::shortages::{QuotaGroup, Shortage, Shortages, vcpus_of};
-use crate::aws::Cloud;
+use crate::aws::{Cloud, PriceList};
 use crate::fault::Fault;
+use crate::options::Options;
 use crate::shared::Shared;
 use crate::workers::backoff;
 
@@ -91,13 +93,32 @@ impl Catalogue {
     }
 }
 
-/// The region's instance types and on-demand prices, in the format of the built-in table.
-pub async fn price_table(ec2: Arc<dyn Service>) -> Result<String, AwsError> {
+/// The on-demand prices of a list, as a table for `--price-table`. That of a commercial region has the format of
+/// the built-in one.
+pub async fn price_table(ec2: Arc<dyn Service>, list: &PriceList) -> Result<String, AwsError> {
     let cloud = Cloud::new(ec2);
-    let (prices, types) = (cloud.on_demand_prices().await?, cloud.instance_types().await?);
+    let prices = cloud.on_demand_prices(list).await?;
+    if list.is_in_another_partition() || list.is_in_yuan() {
+        return Ok(builtin::write_prices(&prices.into_iter().collect()));
+    }
+    let types = cloud.instance_types().await?;
     Ok(builtin::write(
         types.into_iter().filter_map(|it| prices.get(&it.facts.name).map(|price| (it.facts, *price))),
     ))
+}
+
+/// The list that a controller refreshes its on-demand prices from, or why there is none.
+fn live_list(region: &str, options: &Options) -> Result<PriceList, String> {
+    let list = PriceList::of(region)?;
+    if options.isolated_vpc {
+        Err("the VPC is isolated".to_owned())
+    } else if list.is_in_another_partition() {
+        Err("GovCloud has no Pricing API".to_owned())
+    } else if list.is_in_yuan() && options.price_table.is_none() {
+        Err("AWS's prices are in yuan, which only --price-table can switch to".to_owned())
+    } else {
+        Ok(list)
+    }
 }
 
 pub async fn follow_prices(shared: &Shared) {
@@ -107,12 +128,15 @@ pub async fn follow_prices(shared: &Shared) {
     catalogue.market().set_table(table.unwrap_or_default());
     catalogue.wanted.cancelled().await;
     let on_demand = async {
-        if shared.options.isolated_vpc {
-            tracing::info!("the VPC is isolated, so {source}");
-            return catalogue.on_demand_tried.cancel();
-        }
+        let list = match live_list(cloud.region(), &shared.options) {
+            Ok(list) => list,
+            Err(why) => {
+                tracing::info!("{why}, so {source}");
+                return catalogue.on_demand_tried.cancel();
+            }
+        };
         let refresh = || async {
-            cloud.on_demand_prices().await.map(|prices| catalogue.market().set_on_demand(prices))
+            cloud.on_demand_prices(&list).await.map(|prices| catalogue.market().set_on_demand(prices))
         };
         keep_fresh("on-demand", source, ON_DEMAND_REFRESH, &catalogue.on_demand_tried, refresh).await;
     };
@@ -156,5 +180,21 @@ async fn keep_fresh<F>(
         tried.cancel();
         sleep(if failures == 0 { every } else { backoff(Duration::from_secs(60), failures, SPOT_REFRESH) })
             .await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn a_controller_asks_only_its_own_partition_and_for_yuan_only_beside_a_table() {
+        let tabled = Options { price_table: Some(Arc::default()), ..fixture::options() };
+        let asks = |region| [&fixture::options(), &tabled].map(|options| live_list(region, options).is_ok());
+        assert_eq!(
+            ["eu-west-1", "cn-north-1", "us-gov-west-1", "us-iso-east-1"].map(asks),
+            [[true, true], [false, true], [false, false], [false, false]]
+        );
     }
 }

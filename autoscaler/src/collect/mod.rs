@@ -1,8 +1,9 @@
-//! Housekeeping: leaked instances, unused launch templates, Nodes without a claim, names and mirrors.
+//! Housekeeping: leaked instances and profiles, unused launch templates, Nodes without a claim, names and mirrors.
 
 mod leaks;
 mod mirrors;
 mod naming;
+mod profiles;
 
 use std::time::Duration;
 
@@ -15,12 +16,15 @@ use crate::fault::Fault;
 use crate::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(60);
+/// IAM's rate limits are low, and shared by the whole account.
+const PROFILE_INTERVAL: Duration = Duration::from_secs(1800);
 
 pub async fn run(shared: &Shared) {
-    let never = Notify::new();
+    let (never, template_interval) = (Notify::new(), INTERVAL.min(shared.options.unused_template_lifetime));
     tokio::join!(
         repeat("collect leaked instances", &never, || leaks::collect(shared)),
-        repeat("collect unused launch templates", &never, || collect_templates(shared)),
+        every(PROFILE_INTERVAL, "collect leaked instance profiles", &never, || profiles::collect(shared)),
+        every(template_interval, "collect unused launch templates", &never, || collect_templates(shared)),
         repeat("release deleted Nodes", &shared.wake.orphans, || release_orphans(shared)),
         repeat("name instances", &shared.wake.naming, || naming::tag_instances(shared)),
         mirrors::run(shared),
@@ -29,6 +33,15 @@ pub async fn run(shared: &Shared) {
 
 /// Runs a chore every minute, and when woken. A failure is logged when it is new.
 pub async fn repeat<F: Future<Output = Result<(), Fault>>>(
+    doing: &str,
+    wake: &Notify,
+    chore: impl Fn() -> F,
+) {
+    every(INTERVAL, doing, wake, chore).await;
+}
+
+async fn every<F: Future<Output = Result<(), Fault>>>(
+    interval: Duration,
     doing: &str,
     wake: &Notify,
     chore: impl Fn() -> F,
@@ -43,7 +56,7 @@ pub async fn repeat<F: Future<Output = Result<(), Fault>>>(
         }
         last = outcome;
         sleep(Duration::from_secs(1)).await;
-        let _ = timeout(INTERVAL, wake.notified()).await;
+        let _ = timeout(interval, wake.notified()).await;
     }
 }
 

@@ -17,7 +17,6 @@ use crate::aws::Template;
 use crate::fault::Fault;
 use crate::shared::Shared;
 
-const UNUSED_AFTER: Duration = Duration::from_secs(600);
 /// How long the first create waits to hear which templates exist.
 const LISTING_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -94,9 +93,10 @@ impl Templates {
     }
 
     pub async fn delete_unused(&self, shared: &Shared) -> Result<(), Fault> {
+        let lifetime = shared.options.unused_template_lifetime;
         lock(&self.entries)
-            .retain(|_, entry| entry.template.initialized() || entry.used.elapsed() < UNUSED_AFTER);
-        self.delete_where(shared, |template| self.is_unused(&template.name)).await
+            .retain(|_, entry| entry.template.initialized() || entry.used.elapsed() < lifetime);
+        self.delete_where(shared, |template| self.is_unused(&template.name, lifetime)).await
     }
 
     pub async fn delete_where(
@@ -126,8 +126,8 @@ impl Templates {
         let _ = self.cell(&template.name).set(template);
     }
 
-    fn is_unused(&self, name: &str) -> bool {
-        lock(&self.entries).get(name).is_some_and(|entry| entry.used.elapsed() >= UNUSED_AFTER)
+    fn is_unused(&self, name: &str, lifetime: Duration) -> bool {
+        lock(&self.entries).get(name).is_some_and(|entry| entry.used.elapsed() >= lifetime)
     }
 }
 
@@ -137,7 +137,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_template_is_unused_ten_minutes_after_its_last_use_however_often_it_is_listed() {
-        let templates = Templates::default();
+        let (templates, lifetime) =
+            (Templates::default(), crate::fixture::options().unused_template_lifetime);
         let list = || {
             ["kept", "left"].map(|name| {
                 templates.record(Template { id: name.into(), name: name.into(), class: "a".into() })
@@ -146,11 +147,11 @@ mod tests {
         // A create whose reply was lost leaves an entry with no template.
         templates.cell("left");
         list();
-        tokio::time::sleep(UNUSED_AFTER / 2).await;
+        tokio::time::sleep(Duration::from_secs(300)).await;
         templates.keep("kept");
         list();
-        assert_eq!((templates.all().len(), templates.is_unused("left")), (2, false));
-        tokio::time::sleep(UNUSED_AFTER / 2).await;
-        assert_eq!(["kept", "left"].map(|name| templates.is_unused(name)), [false, true]);
+        assert_eq!((templates.all().len(), templates.is_unused("left", lifetime)), (2, false));
+        tokio::time::sleep(Duration::from_secs(300)).await;
+        assert_eq!(["kept", "left"].map(|name| templates.is_unused(name, lifetime)), [false, true]);
     }
 }

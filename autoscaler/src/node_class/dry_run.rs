@@ -43,18 +43,32 @@ impl DryRun {
         let template = launch::template_for_dry_run(class, &tags)?;
         let name = template.name.clone().unwrap_or_default();
         shared.templates.keep(&name);
-        // An outage lets a class pass, and must not do so for one that is known to be refused.
-        let refusal = self.0.lasting_fault(&template.name).cloned();
-        let attempt = async |_| {
+        let attempt = async || {
             let Some((instance_type, image, subnet)) = likely_launch(shared, class) else { return Ok(None) };
             let security_groups = class.security_group_ids.clone();
             let trial = Trial { template: name, instance_type, image, subnet, security_groups, tags };
+            Box::pin(run(shared, class, &template, &trial)).await
+        };
+        Ok(self.refresh(template.name.clone(), attempt).await)
+    }
+
+    async fn refresh<F>(
+        &mut self,
+        template: Option<String>,
+        attempt: impl FnOnce() -> F,
+    ) -> (Condition, Instant)
+    where
+        F: Future<Output = Result<Option<String>, Fault>>,
+    {
+        // An outage lets a class pass, and must not do so for one that is known to be refused.
+        let refusal = self.0.lasting_fault(&template).cloned();
+        let attempt = async |_| {
             let late = format!("EC2 did not answer in {} s", PATIENCE.as_secs());
-            let outcome = timeout(PATIENCE, Box::pin(run(shared, class, &template, &trial))).await;
+            let outcome = timeout(PATIENCE, attempt()).await;
             let outcome = outcome.unwrap_or_else(|_| Err(Fault::passing("TimedOut", late)));
             outcome.map_err(|fault| refusal.filter(|_| fault.passing).unwrap_or(fault))
         };
-        self.0.every(INTERVAL).refresh("the dry run", Ok(template.name.clone()), attempt).await;
+        self.0.every(INTERVAL).refresh("the dry run", Ok(template), attempt).await;
         let unverified = |why: &str| {
             Condition::new(
                 VALIDATION_SUCCEEDED,
@@ -69,7 +83,7 @@ impl DryRun {
             (None, Some(Some(why))) => unverified(why),
             (None, _) => holds(VALIDATION_SUCCEEDED),
         };
-        Ok((condition, self.0.due()))
+        (condition, self.0.due())
     }
 }
 
@@ -160,5 +174,28 @@ mod tests {
         assert_eq!(verdict("RunInstances", Cause::Invalid, profile, true), "");
         assert_eq!(verdict("RunInstances", Cause::Invalid, "not for this type", true), "");
         assert_eq!(verdict("RunInstances", Cause::Throttled, "", true), "");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_outlasts_an_outage_but_not_a_success_or_an_edit() {
+        let (denied, outage) = (Fault::new("Denied", ""), Fault::passing("Throttled", ""));
+        let mut dry_run = DryRun::default();
+        for (template, seconds, outcome, reason) in [
+            ("a", 0, Err(denied.clone()), "Denied"),
+            ("a", 0, Err(outage.clone()), "Denied"),
+            ("a", 11, Ok(None), "Denied"),
+            ("a", 0, Ok(None), VALIDATION_SUCCEEDED),
+            ("a", 0, Err(outage.clone()), "Unverified"),
+            ("a", 0, Err(denied), "Denied"),
+            ("b", 0, Err(outage), "Unverified"),
+        ] {
+            let attempt = async || {
+                tokio::time::sleep(Duration::from_secs(seconds)).await;
+                outcome
+            };
+            let (condition, due) = dry_run.refresh(Some(template.to_owned()), attempt).await;
+            assert_eq!((&*condition.reason, condition.status == Status::False), (reason, reason == "Denied"));
+            tokio::time::sleep_until(due).await;
+        }
     }
 }

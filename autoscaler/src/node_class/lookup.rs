@@ -86,6 +86,10 @@ impl<Q: Clone + PartialEq, A> Lookup<Q, A> {
         self.due = Instant::now();
     }
 
+    pub fn expire_within(&mut self, time: Duration) {
+        self.due = self.due.min(Instant::now() + time);
+    }
+
     /// The last good answer stays in use through a passing outage.
     pub fn answer(&self) -> Option<&A> {
         self.answer.as_ref()

@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 
 use super::lookup::Lookup;
+use super::profile_check::{self, ProfileCheck};
 use super::{
     ClusterAccess, Placement, ResolvedClass, Term, access, family, images, network, placement, profile,
     profile_object, reservations,
@@ -30,6 +31,8 @@ pub struct Lookups {
     security_groups: Lookup<Vec<Term>, Vec<SelectedSecurityGroup>>,
     images: Lookup<Vec<AmiSelectorTerm>, Vec<SelectedAmi>>,
     profile: Lookup<ProfileQuestion, String>,
+    /// With the question that it is about.
+    profile_check: Option<(ProfileQuestion, ProfileCheck)>,
     profile_object: Option<Result<String, String>>,
     reservations: Lookup<reservations::Question, reservations::Found>,
     placement_group: Lookup<Option<PlacementGroupSelector>, Option<PlacementGroup>>,
@@ -62,6 +65,8 @@ impl Lookups {
         let (terms, group) = (spec.ami_selector_terms.clone(), spec.placement_group_selector.clone());
         self.subnets.every(options.subnet_refresh_interval);
         self.images.every(options.ami_refresh_interval);
+        self.profile_check.take_if(|(question, _)| *question != identity);
+        let (_, check) = self.profile_check.get_or_insert_with(|| (identity.clone(), recalled_check(class)));
         tokio::join!(
             self.subnets.refresh("listing subnets", subnets, |terms| network::subnets(cloud, terms)),
             self.security_groups.refresh(
@@ -70,8 +75,9 @@ impl Lookups {
                 |terms| network::security_groups(cloud, terms)
             ),
             self.images.refresh("listing images", Ok(terms), |terms| images::find(shared, terms)),
-            self.profile
-                .refresh("finding the instance profile", Ok(identity), |_| profile::ensure(shared, class)),
+            self.profile.refresh("finding the instance profile", Ok(identity), |_| profile::ensure(
+                shared, class, check
+            )),
             self.access
                 .refresh("reading the cluster", Ok(family(spec)), |family| access::find(shared, family)),
             self.reservations
@@ -81,6 +87,9 @@ impl Lookups {
             self.instance_types
                 .refresh("listing instance types", Ok(()), |()| shared.catalogue.refresh_types(cloud)),
         );
+        if check.is_awaited() {
+            self.profile.expire_within(profile_check::PATIENCE);
+        }
         let others = [
             self.security_groups.due(),
             self.images.due(),
@@ -122,12 +131,23 @@ impl Lookups {
             self.subnets.condition(types::SUBNETS_READY),
             self.security_groups.condition(types::SECURITY_GROUPS_READY),
             self.images.condition(types::AMIS_READY),
-            self.profile.condition(types::INSTANCE_PROFILE_READY),
+            self.profile_condition(),
             reservations,
             self.placement_group.condition(types::PLACEMENT_GROUP_READY),
             self.access.condition(types::CLUSTER_READY),
             self.instance_types.condition(types::INSTANCE_TYPES_READY),
         ]
+    }
+
+    fn profile_condition(&self) -> Condition {
+        let doubt = self.profile_check.as_ref().and_then(|(_, check)| check.doubt());
+        match doubt.filter(|_| self.profile.fault().is_none()) {
+            Some(why) => {
+                let message = format!("the profile is used unchecked: {why}");
+                Condition::new(types::INSTANCE_PROFILE_READY, Status::True, "Unverified", message)
+            }
+            None => self.profile.condition(types::INSTANCE_PROFILE_READY),
+        }
     }
 
     /// `None` while an answer is missing.
@@ -172,4 +192,14 @@ impl Lookups {
         let group = self.placement_group.answer().and_then(|group| Some(&*group.as_ref()?.name));
         Some(self.reservations.answer()?.at(Timestamp::now(), group))
     }
+}
+
+/// A profile that was missing before a restart stays so until IAM says otherwise.
+fn recalled_check(class: &EC2NodeClass) -> ProfileCheck {
+    let missing = class.status.iter().flat_map(|status| &status.conditions).find(|it| {
+        it.type_ == types::INSTANCE_PROFILE_READY
+            && it.reason == profile::NOT_FOUND
+            && it.observed_generation == class.metadata.generation
+    });
+    missing.map(|it| ProfileCheck::missing(it.message.clone())).unwrap_or_default()
 }

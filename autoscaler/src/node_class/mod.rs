@@ -10,7 +10,8 @@ mod lookup;
 mod lookups;
 mod network;
 mod placement;
-mod profile;
+pub mod profile;
+mod profile_check;
 mod profile_object;
 mod reservations;
 mod resolved;
@@ -166,8 +167,7 @@ impl ClassWorker {
         let resolved =
             previous.filter(|previous| **previous == resolved).unwrap_or_else(|| Arc::new(resolved));
         if shared.catalogue.market().offers(&resolved).is_empty() {
-            let why =
-                "no instance type has one of its images, a price and an offering in the zones of its subnets";
+            let why = "no instance type has one of its images and an offering in the zones of its subnets";
             let message =
                 [Some(why.to_owned()), resolved.narrowing()].into_iter().flatten().collect::<Vec<_>>();
             return Err(Fault::new("NoCompatibleInstanceTypes", message.join("; ")));

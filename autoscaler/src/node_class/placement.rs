@@ -1,15 +1,17 @@
 //! A class's placement group, and the zones in which it has no room.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use keelson_api::karpenter::PlacementGroupSelector;
-use keelson_planner::{Siting, labels};
+use keelson_api::karpenter::{NodeClaim, PlacementGroupSelector};
+use keelson_planner::{Places, Requirements, Siting, labels};
 use kube::ResourceExt;
 
 use super::selector::{Term, nothing_found};
-use crate::aws::{Cloud, PlacementGroup};
-use crate::cluster::Cluster;
+use crate::aws::{Cloud, PlacementGroup, Subnet};
+use crate::cluster::{ClaimExt, Cluster};
 use crate::fault::Fault;
+use crate::node_pool::expression;
 
 /// The running instances that a spread group holds in one zone.
 const MOST_SPREAD: usize = 7;
@@ -52,6 +54,35 @@ impl Placement {
             .filter_map(|all| all.get(labels::ZONE))
             .for_each(|zone| *nodes.entry(zone.clone()).or_default() += 1);
         Self { group, nodes }
+    }
+
+    /// What a spread group still holds in each of the subnets' zones. A claim that is yet to launch has a place
+    /// in every zone that it allows.
+    pub fn places(&self, subnets: &[Subnet], cluster: &Cluster) -> Option<Vec<Arc<Places>>> {
+        if self.group.strategy != "spread" {
+            return None;
+        }
+        let is_coming = |claim: &NodeClaim| {
+            let class = cluster.class_for(&claim.spec.node_class_ref);
+            class.is_ok_and(|class| class.placement.as_ref().is_some_and(|it| it.group.id == self.group.id))
+        };
+        let coming = cluster.own_claims().filter(|claim| claim.is_launching() && is_coming(claim));
+        let coming: Vec<_> = coming
+            .filter_map(|claim| Requirements::parse(claim.spec.requirements.iter().map(expression)).ok())
+            .collect();
+        let launched = Self::new(self.group.clone(), cluster).nodes;
+        let in_zone = |zone: &str| {
+            let booked =
+                coming.iter().filter(|it| it.get(labels::ZONE).is_none_or(|rule| rule.allows(Some(zone))));
+            let free = MOST_SPREAD.saturating_sub(launched.get(zone).unwrap_or(&0) + booked.count());
+            Arc::new(Places { group: self.group.name.as_str().into(), zone: zone.into(), free: free as u32 })
+        };
+        Some(
+            BTreeSet::from_iter(subnets.iter().map(|subnet| &*subnet.zone))
+                .into_iter()
+                .map(in_zone)
+                .collect(),
+        )
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = u8> {

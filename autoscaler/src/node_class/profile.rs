@@ -4,69 +4,124 @@ use std::time::Duration;
 
 use keelson_api::karpenter::EC2NodeClass;
 use keelson_api::karpenter::names::tag;
-use keelson_runtime::aws::Cause;
+use keelson_runtime::aws::{AwsError, Cause};
 use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::profile_check::ProfileCheck;
 use super::profile_object;
-use crate::aws::Profile;
+use crate::aws::{Cloud, Profile};
 use crate::fault::Fault;
 use crate::identity;
 use crate::shared::Shared;
 
-/// A private network has no way to IAM, which is the usual reason to bring a profile.
-const CHECK_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const NOT_FOUND: &str = "InstanceProfileNotFound";
+const HINT_PATIENCE: Duration = Duration::from_secs(20);
 
-pub async fn ensure(shared: &Shared, class: &EC2NodeClass) -> Result<String, Fault> {
-    match (&class.spec.role, &class.spec.instance_profile, &class.spec.instance_profile_ref) {
-        (Some(role), None, None) => {
-            for_role(shared, class, role).await.map_err(|f| f.at(&format!("spec.role {role}")))
-        }
-        (None, Some(name), None) => check(shared, name).await.map_err(|f| f.at("spec.instanceProfile")),
-        (None, None, Some(_)) => {
-            let found = async { check(shared, &profile_object::name(shared, class).await?).await };
-            found.await.map_err(|f| f.at("spec.instanceProfileRef"))
-        }
-        _ => Err(Fault::new(
-            "InvalidSpec",
-            "exactly one of spec.role, spec.instanceProfile and spec.instanceProfileRef is needed",
-        )),
+pub(super) async fn ensure(
+    shared: &Shared,
+    class: &EC2NodeClass,
+    check: &mut ProfileCheck,
+) -> Result<String, Fault> {
+    let (name, field) =
+        match (&class.spec.role, &class.spec.instance_profile, &class.spec.instance_profile_ref) {
+            (Some(role), None, None) => {
+                return for_role(shared, class, role).await.map_err(|f| f.at(&format!("spec.role {role}")));
+            }
+            (None, Some(name), None) => (name.clone(), "spec.instanceProfile"),
+            (None, None, Some(_)) => {
+                let field = "spec.instanceProfileRef";
+                (profile_object::name(shared, class).await.map_err(|f| f.at(field))?, field)
+            }
+            _ => {
+                return Err(Fault::new(
+                    "InvalidSpec",
+                    "exactly one of spec.role, spec.instanceProfile and spec.instanceProfileRef is needed",
+                ));
+            }
+        };
+    if !shared.options.isolated_vpc {
+        check.refresh(&name, || why_missing(shared.cloud.clone(), name.clone(), field)).await?;
     }
+    Ok(name)
 }
 
-/// Deletes every profile that was made for the class, those of earlier roles included.
-pub async fn delete_all(shared: &Shared, class: &EC2NodeClass) -> Result<(), Fault> {
-    for profile in shared.cloud.profiles_under(&path(shared, class)).await? {
-        shared.cloud.delete_profile(&profile).await?;
+/// Deletes every profile that was made for the class, those of earlier roles included. One that something else
+/// uses is left to be collected.
+pub(super) async fn delete_all(shared: &Shared, class: &EC2NodeClass) -> Result<(), Fault> {
+    let (cloud, path) = (&shared.cloud, path(shared, class));
+    let mut made = cloud.profiles_under(&path).await?;
+    if class.spec.role.is_some() && !made.iter().any(|it| Some(&*it.name) == recorded(class)) {
+        made.extend(inherited(shared, class).await?);
+    }
+    for profile in made {
+        let is_named =
+            |other: &EC2NodeClass| other.uid() != class.uid() && names(other).any(|it| it == profile.name);
+        if shared.cluster().classes.iter().any(|other| is_named(other)) {
+            continue;
+        }
+        match cloud.is_profile_in_use(&profile).await {
+            Ok(true) => {}
+            // Its claims are gone, and a class that could never reach EC2 must not be held back.
+            Err(error) if profile.path != path => return Err(error.into()),
+            Ok(false) | Err(_) => cloud.delete_profile(&profile).await?,
+        }
     }
     Ok(())
 }
 
-/// Only a clear answer that the profile is missing counts against it.
-async fn check(shared: &Shared, name: &str) -> Result<String, Fault> {
-    if !shared.options.isolated_vpc
-        && timeout(CHECK_PATIENCE, shared.cloud.profile(name)).await == Ok(Ok(None))
-    {
-        return Err(Fault::new(
-            "InstanceProfileNotFound",
-            format!("IAM has no profile {name}{}", nearest(shared, name, |it| Some(it.name)).await),
-        ));
+/// The profiles that a class asks for or has on record.
+pub fn names(class: &EC2NodeClass) -> impl Iterator<Item = &str> {
+    recorded(class).into_iter().chain(class.spec.instance_profile.as_deref())
+}
+
+/// The class of a profile that has all the tags which an autoscaler of this cluster and region gives.
+pub fn class_in<'a>(profile: &'a Profile, cluster: &str, region: &str) -> Option<&'a str> {
+    let has = |key: &str, value: &str| profile.tags.get(key).is_some_and(|it| it == value);
+    let (key, owned) = identity::cluster_tag(cluster);
+    profile
+        .tags
+        .get(tag::NODE_CLASS)
+        .filter(|_| has(&key, &owned) && has(tag::REGION, region))
+        .map(String::as_str)
+}
+
+/// The path that a class's UID is added to.
+pub fn cluster_path(cluster: &str, region: &str) -> String {
+    format!("/karpenter/{region}/{cluster}/")
+}
+
+fn recorded(class: &EC2NodeClass) -> Option<&str> {
+    class.status.as_ref()?.instance_profile.as_deref()
+}
+
+/// The profile in status, if it was made for the class. Karpenter may have made it, under a name that cannot be
+/// worked out and once at the path `/`. A class that was restored from a backup has another UID.
+async fn inherited(shared: &Shared, class: &EC2NodeClass) -> Result<Option<Profile>, AwsError> {
+    let Some(name) = recorded(class) else { return Ok(None) };
+    Ok(shared.cloud.profile(name).await?.filter(|profile| {
+        profile.path == path(shared, class)
+            || class_in(profile, &shared.context.cluster_name, shared.cloud.region())
+                == Some(&class.name_any())
+    }))
+}
+
+async fn why_missing(cloud: Cloud, name: String, field: &str) -> Result<Option<String>, Fault> {
+    if cloud.profile(&name).await?.is_some() {
+        return Ok(None);
     }
-    Ok(name.to_owned())
+    Ok(Some(format!(
+        "{field}: IAM has no profile {name}{}",
+        nearest(&cloud, &name, |it| Some(it.name)).await
+    )))
 }
 
 async fn for_role(shared: &Shared, class: &EC2NodeClass, role: &str) -> Result<String, Fault> {
     let (cloud, cluster, path) = (&shared.cloud, &shared.context.cluster_name, path(shared, class));
     let role = role.rsplit('/').next().unwrap_or(role);
-    // The profile in status may have been made by Karpenter, under a name that cannot be worked out.
-    if let Some(name) = class.status.as_ref().and_then(|status| status.instance_profile.as_ref())
-        && cloud
-            .profile(name)
-            .await?
-            .is_some_and(|profile| profile.path == path && profile.role.as_deref() == Some(role))
-    {
-        return Ok(name.clone());
+    if let Some(profile) = inherited(shared, class).await?.filter(|it| it.role.as_deref() == Some(role)) {
+        return Ok(profile.name);
     }
     let name = name_for(cluster, &path, role);
     let existing = cloud.profile(&name).await?;
@@ -79,7 +134,7 @@ async fn for_role(shared: &Shared, class: &EC2NodeClass, role: &str) -> Result<S
         match cloud.add_role(&name, role).await {
             // The same code is given for a profile that IAM does not know yet.
             Err(error) if error.cause == Cause::NotFound && !error.message.contains(&name) => {
-                let hint = nearest(shared, role, |profile| profile.role).await;
+                let hint = nearest(cloud, role, |profile| profile.role).await;
                 return Err(Fault::new("NodeRoleNotFound", format!("IAM has no such role{hint}")));
             }
             outcome => outcome?,
@@ -89,8 +144,8 @@ async fn for_role(shared: &Shared, class: &EC2NodeClass, role: &str) -> Result<S
 }
 
 /// Among profiles, or their roles: the stock policy does not allow listing roles.
-async fn nearest(shared: &Shared, wanted: &str, name_of: fn(Profile) -> Option<String>) -> String {
-    let listed = timeout(CHECK_PATIENCE, shared.cloud.profiles_under("/")).await;
+async fn nearest(cloud: &Cloud, wanted: &str, name_of: fn(Profile) -> Option<String>) -> String {
+    let listed = timeout(HINT_PATIENCE, cloud.profiles_under("/")).await;
     let names = listed.into_iter().flatten().flatten().filter_map(name_of);
     let scored = names.map(|name| (strsim::damerau_levenshtein(&name, wanted), name));
     let nearest = scored.filter(|(distance, _)| (1..=wanted.len() / 3).contains(distance)).min();
@@ -98,8 +153,8 @@ async fn nearest(shared: &Shared, wanted: &str, name_of: fn(Profile) -> Option<S
 }
 
 fn path(shared: &Shared, class: &EC2NodeClass) -> String {
-    let (region, cluster) = (shared.cloud.region(), &shared.context.cluster_name);
-    format!("/karpenter/{region}/{cluster}/{}/", class.uid().unwrap_or_default())
+    let start = cluster_path(&shared.context.cluster_name, shared.cloud.region());
+    format!("{start}{}/", class.uid().unwrap_or_default())
 }
 
 /// The same for every attempt, so a lost reply makes no second profile. EKS's 100 characters for a

@@ -2,10 +2,11 @@
 
 use keelson_api::karpenter::{EC2NodeClassSpec, SelectedAmi};
 use keelson_planner::resources::POD_ENI;
-use keelson_planner::{InstanceType, NodeSettings, PoolReason, labels};
+use keelson_planner::{InstanceType, NodeSettings, PoolReason};
 
 use super::{ClusterAccess, Placement, images};
 use crate::aws::{ListedType, Reservation, Subnet};
+use crate::catalogue::left_out::Obstacle;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedClass {
@@ -26,8 +27,12 @@ pub struct ResolvedClass {
 type Demand = (&'static str, fn(&ResolvedClass, &ListedType) -> bool);
 
 impl ResolvedClass {
-    pub fn can_run_on(&self, listed: &ListedType) -> bool {
-        self.settings.runs_on(&listed.facts) && self.demands().all(|(_, supports)| supports(self, listed))
+    /// Why the class cannot run on the type, whatever its images and subnets.
+    pub fn obstacle_to(&self, listed: &ListedType) -> Option<Obstacle> {
+        if !self.settings.runs_on(&listed.facts) {
+            return Some(Obstacle::Family);
+        }
+        self.demands().find(|(_, supports)| !supports(self, listed)).map(|(what, _)| Obstacle::Demand(what))
     }
 
     pub fn image_for(&self, instance_type: &InstanceType) -> Option<&str> {
@@ -46,10 +51,6 @@ impl ResolvedClass {
                 "no API gives this figure, so a type that is newer than keelson's table needs a NodeOverlay"
                     .to_owned(),
             ),
-            PoolReason::PoolRequirement { key, .. } | PoolReason::Label { key, .. } => {
-                self.narrowing().filter(|_| labels::is_decided_by_offering(key))
-            }
-            PoolReason::TooLarge { .. } | PoolReason::NoOfferings => self.narrowing(),
             _ => None,
         }
     }
@@ -128,8 +129,8 @@ mod tests {
         let efa_on = |card: u8| json!({"networkInterfaces": [{"networkCardIndex": card, "deviceIndex": 1, "interfaceType": "efa-only"}]});
         let group = PlacementGroup { strategy: "cluster".into(), ..PlacementGroup::default() };
         let access = ClusterAccess { service_cidr: "fd00::/108".into(), ..fixture::cluster_access() };
-        assert!(base().can_run_on(&old) && base().narrowing().is_none());
-        assert!(!with(efa_on(1)).can_run_on(&new));
+        assert!(base().obstacle_to(&old).is_none() && base().narrowing().is_none());
+        assert!(with(efa_on(1)).obstacle_to(&new).is_some());
         for (class, named) in [
             (with(json!({"connectionTracking": {"udpTimeout": 30}})), "spec.connectionTracking"),
             (with(json!({"cpuOptions": {"nestedVirtualization": "enabled"}})), "nestedVirtualization"),
@@ -141,8 +142,9 @@ mod tests {
             ),
             (ResolvedClass { access, ..base() }, "IPv6"),
         ] {
-            assert!(class.can_run_on(&new) && !class.can_run_on(&old), "{named}");
-            assert!(class.remark_on(&PoolReason::NoOfferings).unwrap().ends_with(named));
+            assert_eq!(class.obstacle_to(&new), None, "{named}");
+            assert!(matches!(class.obstacle_to(&old), Some(Obstacle::Demand(what)) if what.ends_with(named)));
+            assert!(class.narrowing().unwrap().ends_with(named));
         }
     }
 }

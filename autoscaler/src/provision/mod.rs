@@ -89,10 +89,9 @@ async fn add_replicas(
         pool.name_any(),
         situation::without_pods(&shared.cluster(), &shared.catalogue, &shared.options, now),
     );
-    let planning = spawn_blocking(move || {
-        keelson_planner::plan_static(&snapshot, &name, count).map_err(|why| why.to_string())
-    });
-    let nodes = planning.await.map_err(|panic| panic.to_string())??;
+    let planning = spawn_blocking(move || (keelson_planner::plan_static(&snapshot, &name, count), snapshot));
+    let (nodes, snapshot) = planning.await.map_err(|panic| panic.to_string())?;
+    let nodes = nodes.map_err(|why| report::why_no_node(shared, &snapshot, &pool.name_any(), &why))?;
     let asks: Vec<_> = nodes.iter().map(|node| ask_for(shared, pool, node)).collect();
     let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(WRITES_AT_ONCE).collect().await;
     outcomes

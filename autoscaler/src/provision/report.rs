@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use keelson_api::condition::Status;
@@ -9,14 +10,15 @@ use keelson_api::karpenter::names::condition as types;
 use keelson_api::karpenter::{NodeClaim, NodePool};
 use keelson_planner::labels::{NODE_POOL, is_decided_by_offering};
 use keelson_planner::{
-    Offering, Plan, PodKey, Pool, PoolReason, Reason, Requirements, Shape, Taint, Unschedulable,
+    Offering, Plan, PodKey, Pool, PoolReason, Reason, Requirements, Shape, Snapshot, Taint, Unschedulable,
 };
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 
 use super::situation::Situation;
 use crate::buffer::Room;
-use crate::catalogue::{Shortages, vcpus_of};
+use crate::catalogue::{Market, Shortages, left_out, vcpus_of};
 use crate::cluster::{ClaimExt, Cluster};
+use crate::node_class::ResolvedClass;
 use crate::shared::Shared;
 use crate::{claim, node_pool};
 
@@ -25,9 +27,10 @@ const CAUSES_SHOWN: usize = 2;
 pub fn outcome(shared: &Shared, situation: &Situation, plan: &Plan) {
     let troubles = {
         let cluster = shared.cluster();
-        troubles(&cluster, shared.catalogue.market().shortages(), situation, plan)
+        troubles(&cluster, &mut shared.catalogue.market(), situation, plan)
     };
     troubles.iter().for_each(|(pod, why)| no_node(shared, situation, pod, why));
+    warn_empty_pools(shared, situation, plan);
 
     let mut rooms = BTreeMap::<String, Room>::new();
     let buffer_of = |pod: &PodKey| Some(format!("{}/{}", pod.namespace, pod.buffer()?));
@@ -43,7 +46,7 @@ pub fn outcome(shared: &Shared, situation: &Situation, plan: &Plan) {
     for (key, pods) in &situation.buffers {
         let room = Some(rooms.remove(key).unwrap_or_default());
         // The buffer may have been edited while the plan was made.
-        let buffered = cluster.buffered.get_mut(key).filter(|now| std::sync::Arc::ptr_eq(&now.pods, pods));
+        let buffered = cluster.buffered.get_mut(key).filter(|now| Arc::ptr_eq(&now.pods, pods));
         if let Some(buffered) = buffered.filter(|buffered| buffered.room != room) {
             buffered.room = room;
             shared.wake.buffers.wake(key);
@@ -58,10 +61,27 @@ pub fn no_node(shared: &Shared, situation: &Situation, pod: &PodKey, why: &str) 
     }
 }
 
+/// A pool that is left with no offering is Ready, so only an Event can tell its owner.
+fn warn_empty_pools(shared: &Shared, situation: &Situation, plan: &Plan) {
+    // That does not depend on the pod, so any refusal has them all.
+    let reasons = plan.unschedulable.iter().find_map(|each| match &each.reason {
+        Reason::Pools(pools) => Some(pools),
+        _ => None,
+    });
+    for (name, reason) in reasons.into_iter().flatten() {
+        if let PoolReason::NoOfferings | PoolReason::PoolRequirement { .. } = reason
+            && let Some(pool) = situation.pools.get(name)
+        {
+            let why = why_no_node(shared, &situation.snapshot, name, reason);
+            shared.warn(&pool.object_ref(&()), "NoCompatibleInstanceTypes", &why);
+        }
+    }
+}
+
 /// Each pod that has no node coming, and why.
 fn troubles<'a>(
     cluster: &Cluster,
-    shortages: &Shortages,
+    market: &mut Market,
     situation: &'a Situation,
     plan: &'a Plan,
 ) -> Vec<(&'a PodKey, String)> {
@@ -71,11 +91,20 @@ fn troubles<'a>(
         let claim = cluster.claims.get(cluster.nominations.node_of(key)?.strip_prefix("nodeclaim/")?)?;
         Some((key, claim_trouble(claim, Timestamp::now())?))
     });
-    let causes = causes_of_shortages(cluster, shortages, situation);
-    let unschedulable = plan
-        .unschedulable
-        .iter()
-        .map(|each| (&each.pod, why_unschedulable(cluster, situation, each, &causes)));
+    let of_pool =
+        |pool: &Pool| Some((pool.name.clone(), cause_of_shortages(cluster, market.shortages(), pool)?));
+    let causes = situation.snapshot.pools.iter().filter_map(of_pool).collect();
+    // Replicas share their shape and their reason, and an explanation goes through the whole catalogue.
+    let mut known = HashMap::<_, (&Reason, String)>::new();
+    let unschedulable = plan.unschedulable.iter().map(|each| {
+        let shape = situation.waiting.get(&each.pod).map(|pod| Arc::as_ptr(&pod.planned.shape));
+        let why = match known.get(&shape) {
+            Some((reason, why)) if **reason == each.reason => why.clone(),
+            _ => why_unschedulable(cluster, market, situation, each, &causes),
+        };
+        known.insert(shape, (&each.reason, why.clone()));
+        (&each.pod, why)
+    });
     let volumes = situation.overdue_volumes.iter().map(|(key, node)| {
         let advice = "see the Events of its PersistentVolumeClaims, and whether the CSI driver's DaemonSet tolerates that node's taints";
         (key, format!("its volume has not been made for {node} in 5 minutes, and no other node would help; {advice}"))
@@ -108,65 +137,84 @@ fn claim_trouble(claim: &NodeClaim, now: Timestamp) -> Option<String> {
     ))
 }
 
-/// For each pool that has offerings set aside, the causes that take away most.
-fn causes_of_shortages(
-    cluster: &Cluster,
-    shortages: &Shortages,
-    situation: &Situation,
-) -> HashMap<String, String> {
-    let of_pool = |pool: &Pool| {
-        let class =
-            cluster.class_for(&situation.pools.get(&pool.name)?.spec.template.spec.node_class_ref).ok()?;
-        // A message often names a type and a zone, so there is one for each code.
-        let mut by_code = BTreeMap::<&str, (usize, &str)>::new();
-        for each in pool.instance_types.iter() {
-            let is_allowed = |offering: &&Offering| {
-                let mut decided = pool.requirements.iter().filter(|(key, _)| is_decided_by_offering(key));
-                decided.all(|(key, rule)| rule.allows(each.label_on(offering, key)))
-            };
-            let set_aside = each.offerings.iter().filter(|offering| !offering.available).filter(is_allowed);
-            for why in
-                set_aside.filter_map(|offering| shortages.why(&class, &each.name, vcpus_of(each), offering))
-            {
-                by_code.entry(why.split(':').next().unwrap_or_default()).or_insert((0, why)).0 += 1;
-            }
+/// If the pool has offerings set aside, the causes that take away most.
+fn cause_of_shortages(cluster: &Cluster, shortages: &Shortages, pool: &Pool) -> Option<String> {
+    let class = class_of(cluster, &pool.name)?;
+    // A message often names a type and a zone, so there is one for each code.
+    let mut by_code = BTreeMap::<&str, (usize, &str)>::new();
+    for each in pool.instance_types.iter() {
+        let is_allowed = |offering: &&Offering| {
+            let mut decided = pool.requirements.iter().filter(|(key, _)| is_decided_by_offering(key));
+            decided.all(|(key, rule)| rule.allows(each.label_on(offering, key)))
+        };
+        let set_aside = each.offerings.iter().filter(|offering| !offering.available).filter(is_allowed);
+        for why in
+            set_aside.filter_map(|offering| shortages.why(&class, &each.name, vcpus_of(each), offering))
+        {
+            by_code.entry(why.split(':').next().unwrap_or_default()).or_insert((0, why)).0 += 1;
         }
-        let mut causes: Vec<_> = by_code.into_values().collect();
-        causes.sort_by_key(|(count, _)| Reverse(*count));
-        let shown: Vec<_> = causes.into_iter().take(CAUSES_SHOWN).map(|(_, why)| why).collect();
-        (!shown.is_empty()).then(|| (pool.name.clone(), shown.join("; ")))
-    };
-    situation.snapshot.pools.iter().filter_map(of_pool).collect()
+    }
+    let mut causes: Vec<_> = by_code.into_values().collect();
+    causes.sort_by_key(|(count, _)| Reverse(*count));
+    let shown: Vec<_> = causes.into_iter().take(CAUSES_SHOWN).map(|(_, why)| why).collect();
+    (!shown.is_empty()).then(|| shown.join("; "))
 }
 
 /// An Event holds about a thousand characters, so the pools that are meant for the pod come first.
 fn why_unschedulable(
     cluster: &Cluster,
+    market: &mut Market,
     situation: &Situation,
     refused: &Unschedulable,
     causes: &HashMap<String, String>,
 ) -> String {
     let Reason::Pools(pools) = &refused.reason else { return refused.reason.to_string() };
-    let explained = |(pool, reason): &(String, PoolReason)| {
-        let shortage = causes.get(pool).filter(|_| matches!(reason, PoolReason::NoCapacity { .. }));
-        let class = situation
-            .pools
-            .get(pool)
-            .and_then(|it| cluster.resolutions.get(&it.spec.template.spec.node_class_ref.name));
-        let of_class = class.and_then(|class| class.outcome.as_ref().ok()?.remark_on(reason));
-        let details = shortage
-            .map(|cause| format!(": {cause}"))
-            .into_iter()
-            .chain(of_class.map(|it| format!("; {it}")));
-        format!("NodePool {pool}: {reason}{}", details.collect::<String>())
+    let shape = situation.waiting.get(&refused.pod).map(|pod| &*pod.planned.shape);
+    let explained = |(name, reason): &(String, PoolReason)| {
+        let shortage = causes.get(name).map(String::as_str);
+        let why = why_refused(cluster, market, &situation.snapshot, name, reason, shape, shortage);
+        format!("NodePool {name}: {why}")
     };
     let mut pools: Vec<_> = pools.iter().collect();
-    if let Some(pod) = situation.waiting.get(&refused.pod) {
+    if let Some(shape) = shape {
         pools.sort_by_cached_key(|(name, _)| {
-            situation.pools.get(name).is_some_and(|it| !is_meant_for(it, &pod.planned.shape))
+            situation.pools.get(name).is_some_and(|it| !is_meant_for(it, shape))
         });
     }
     pools.into_iter().map(explained).collect::<Vec<_>>().join("; ")
+}
+
+/// Why a pool gets no further node, whatever the pod.
+pub fn why_no_node(shared: &Shared, snapshot: &Snapshot, pool: &str, reason: &PoolReason) -> String {
+    let (cluster, mut market) = (shared.cluster(), shared.catalogue.market());
+    let own = snapshot.pools.iter().find(|it| it.name == pool);
+    let shortage = own.and_then(|own| cause_of_shortages(&cluster, market.shortages(), own));
+    why_refused(&cluster, &mut market, snapshot, pool, reason, None, shortage.as_deref())
+}
+
+/// The planner's reason, with what it cannot know of the class and of EC2.
+fn why_refused(
+    cluster: &Cluster,
+    market: &mut Market,
+    snapshot: &Snapshot,
+    pool: &str,
+    reason: &PoolReason,
+    shape: Option<&Shape>,
+    shortage: Option<&str>,
+) -> String {
+    let Some((pool, class)) = snapshot.pools.iter().find(|it| it.name == pool).zip(class_of(cluster, pool))
+    else {
+        return reason.to_string();
+    };
+    let explain = || left_out::explain(reason, shape, pool, &class, &market.left_out(&class));
+    let why = left_out::may_explain(reason).then(explain).flatten().unwrap_or_else(|| reason.to_string());
+    let shortage = shortage.filter(|_| matches!(reason, PoolReason::NoCapacity { .. }));
+    let details = [shortage.map(|it| format!(": {it}")), class.remark_on(reason).map(|it| format!("; {it}"))];
+    std::iter::once(why).chain(details.into_iter().flatten()).collect()
+}
+
+fn class_of(cluster: &Cluster, pool: &str) -> Option<Arc<ResolvedClass>> {
+    cluster.class_for(&cluster.pools.get(pool)?.spec.template.spec.node_class_ref).ok()
 }
 
 /// By the pool's name, own labels and taints, which are known even while it cannot be used.
@@ -181,3 +229,6 @@ fn is_meant_for(pool: &NodePool, shape: &Shape) -> bool {
     let taints: Vec<_> = template.taints.iter().map(|taint| Taint::from_k8s(&taint.into())).collect();
     shape.repelled_by(&taints).is_none() && shape.terms.iter().any(meets)
 }
+
+#[cfg(test)]
+mod tests;

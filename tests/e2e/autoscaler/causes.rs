@@ -247,8 +247,26 @@ async fn what_is_missing_is_named_beside_what_exists(fleet: &Fleet, subnet: &str
     ];
     put_cases(fleet, &cases).await;
     join_all(cases.iter().map(|case| assert_named(fleet, case))).await;
+    a_missing_profile_stays_missing_while_iam_hangs(fleet).await;
     fleet.put(cases.iter().map(|case| class(&case.name, json!({})))).await;
     assert_mended(fleet, &cases).await;
+}
+
+/// One that IAM has never spoken of is used, and said to be unchecked.
+async fn a_missing_profile_stays_missing_while_iam_hangs(fleet: &Fleet) {
+    let asked = || {
+        let calls = fleet.gateway().calls_of("GetInstanceProfile");
+        calls.iter().filter(|call| call.parameters["InstanceProfileName"] == "by-hnad").count()
+    };
+    fleet.gateway().inject_mentioning("GetInstanceProfile", "by-h", Fault::Hang);
+    let before = asked();
+    keelson_sandbox::wait_for("another try", async || asked(), |count| *count > before).await.unwrap();
+    fleet.put([class("unchecked", json!({"role": null, "instanceProfile": "by-hand"}))]).await;
+    let unchecked =
+        fleet.until_condition(CLASSES, "unchecked", ("InstanceProfileReady", "True"), "no answer").await;
+    assert_eq!(unchecked["reason"], "Unverified");
+    assert_eq!(condition(&fleet.get(CLASSES, "profile").await, "InstanceProfileReady")["status"], "False");
+    fleet.gateway().clear_faults();
 }
 
 /// Each class puts its name into the call that fails for it, or is the only one to make that call.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use keelson_sandbox::{Fault, IMAGE_ID, Options, wait_for};
+use keelson_api::quantity::Quantity;
+use keelson_sandbox::{ARM64_IMAGE_ID, Fault, IMAGE_ID, Options, wait_for};
 use serde_json::{Value, json};
 
 use super::fleet::*;
@@ -15,15 +16,125 @@ const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 #[tokio::test]
 async fn every_family_joins_and_every_field_takes_effect() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_crds(), fleet.install(&[OVERLAYS]));
     let _controller = fleet.controller_with(&["--eks-control-plane"]);
     tokio::join!(
         families_join_with_the_room_that_was_planned(&fleet),
         nodes_go_into_partitions_and_onto_dedicated_hardware(&fleet),
         efa_is_attached_for_a_pod_that_asks(&fleet),
         blocks_and_lent_reservations_are_used_and_a_block_is_left_in_time(&fleet),
+        the_instance_store_holds_what_the_volume_cannot(&fleet),
+        a_missing_image_or_price_is_named_and_mending_it_is_enough(&fleet),
     );
+    nodes_of_an_ipv6_cluster_ask_for_an_address_in_the_subnets_that_have_a_block(&fleet).await;
     eks_gives_the_version_and_the_address_family(&fleet).await;
+}
+
+async fn kubernetes_version(fleet: &Fleet) -> String {
+    let version = fleet.client().apiserver_version().await.unwrap();
+    format!("{}.{}", version.major, version.minor.trim_end_matches('+'))
+}
+
+async fn the_instance_store_holds_what_the_volume_cannot(fleet: &Fleet) {
+    let mut spec = filling(in_pool("store"));
+    spec["containers"][0]["resources"]["requests"]["ephemeral-storage"] = json!("50Gi");
+    let types = of_types(&["m5.large", "m5d.large"], &["on-demand"]);
+    let striped = class("store", json!({"instanceStorePolicy": "RAID0"}));
+    fleet.put([striped, pool("store", "store", types), pod("store", spec)]).await;
+    let claim = fleet.running("store", 1).await.remove(0);
+    let node = fleet.get(NODES, &text_of(&claim["status"]["nodeName"])).await;
+    let bytes = |object: &Value| {
+        text_of(&object["status"]["capacity"]["ephemeral-storage"]).parse::<Quantity>().unwrap().units()
+    };
+    assert_eq!(
+        (label(&claim, TYPE), [bytes(&claim), bytes(&node)]),
+        ("m5d.large".into(), [75_000_000_000; 2])
+    );
+}
+
+/// The t8i is newer than the built-in prices.
+async fn a_missing_image_or_price_is_named_and_mending_it_is_enough(fleet: &Fleet) {
+    let version = kubernetes_version(fleet).await;
+    let images = |second: &str| {
+        let terms = ["x86_64", second].map(|it| {
+            let folder = format!("/aws/service/eks/optimized-ami/{version}/amazon-linux-2023");
+            json!({"ssmParameter": format!("{folder}/{it}/standard/recommended/image_id")})
+        });
+        class("half", json!({"amiFamily": "AL2023", "amiSelectorTerms": terms}))
+    };
+    let of_type = |name: &str, instance_type| {
+        [pool(name, "half", of_types(&[instance_type], &["on-demand"])), pod(name, filling(in_pool(name)))]
+    };
+    fleet
+        .put(
+            [of_type("arm", "m6g.large"), of_type("new", "t8i.medium")]
+                .concat()
+                .into_iter()
+                .chain([images("aarch64")]),
+        )
+        .await;
+    for (pod, said) in [
+        (
+            "arm",
+            "its EC2NodeClass half has no image for the types that its requirements allow (m6g.large): \
+             spec.amiSelectorTerms finds images only for amd64",
+        ),
+        ("new", "no price is known for the types that its requirements allow (t8i.medium): a NodeOverlay"),
+    ] {
+        fleet
+            .until_event(pod, "FailedScheduling", &format!("no node for this pod: NodePool {pod}: {said}"))
+            .await;
+    }
+    fleet.until_event("arm", "NoCompatibleInstanceTypes", "its EC2NodeClass half has no image").await;
+    // A parameter that does not exist spoils no other term.
+    fleet.until_condition(CLASSES, "half", ("Ready", "True"), "").await;
+    let found = fleet.get(CLASSES, "half").await["status"]["amis"].take();
+    assert_eq!((&found[0]["id"], &found[1]), (&json!(IMAGE_ID), &Value::Null));
+
+    let priced = json!({"requirements": [one_of(TYPE, &["t8i.medium"])], "price": "0.05"});
+    fleet.put([images("arm64"), overlay("new", priced)]).await;
+    assert_eq!(fleet.running("arm", 1).await[0]["status"]["imageID"], ARM64_IMAGE_ID);
+    assert_eq!(price(&fleet.running("new", 1).await[0]), 0.05);
+}
+
+/// Only EKS says that the cluster uses IPv6. So it is Bottlerocket that joins: nodeadm would miss the real CIDR.
+async fn nodes_of_an_ipv6_cluster_ask_for_an_address_in_the_subnets_that_have_a_block(fleet: &Fleet) {
+    let ec2 =
+        async |action, parameters: &[(&str, &str)]| fleet.gateway().ec2(action, parameters).await.unwrap();
+    let vpc =
+        ec2("CreateVpc", &[("CidrBlock", "10.6.0.0/16"), ("AmazonProvidedIpv6CidrBlock", "true")]).await;
+    let block = vpc.text("vpc/ipv6CidrBlockAssociationSet/item/ipv6CidrBlock").replace("/56", "/64");
+    let vpc = ("VpcId", vpc.text("vpc/vpcId"));
+    let in_zone = ("AvailabilityZone", "us-east-1a");
+    let roomy = ec2("CreateSubnet", &[vpc, in_zone, ("CidrBlock", "10.6.0.0/20")]).await;
+    let dual =
+        ec2("CreateSubnet", &[vpc, in_zone, ("CidrBlock", "10.6.16.0/24"), ("Ipv6CidrBlock", &block)]).await;
+    let group = ec2("CreateSecurityGroup", &[vpc, ("GroupName", "dual"), ("GroupDescription", "dual")]).await;
+    let subnets = [&roomy, &dual].map(|it| it.text("subnet/subnetId"));
+
+    let endpoint = fleet.run("config view --output=jsonpath={.clusters[0].cluster.server}").await;
+    let network = json!({"serviceIpv6Cidr": "fd00::/108"});
+    let cluster = json!({"version": kubernetes_version(fleet).await, "endpoint": endpoint.trim(), "kubernetesNetworkConfig": network});
+    fleet.gateway().inject("DescribeCluster", Fault::Reply { body: json!({"cluster": cluster}).to_string() });
+    let fields = json!({
+        "amiSelectorTerms": [{"alias": "bottlerocket@latest"}],
+        "subnetSelectorTerms": subnets.map(|id| json!({"id": id})),
+        "securityGroupSelectorTerms": [{"id": group.text("groupId")}],
+    });
+    // The t2 is cheaper, and not Nitro.
+    let types = of_types(&["t2.medium", "m5.large"], &["on-demand"]);
+    fleet
+        .put([class("dual", fields), pool("dual", "dual", types), pod("dual", filling(in_pool("dual")))])
+        .await;
+    fleet.until_condition(CLASSES, "dual", ("Ready", "True"), "").await;
+    let claim = fleet.running("dual", 1).await.remove(0);
+    let reply = ec2("DescribeInstances", &[("InstanceId.1", &instance_id(&claim))]).await;
+    let real = |path| reply.text(&format!("reservationSet/item/instancesSet/item/{path}"));
+    assert_eq!([real("instanceType"), real("subnetId")], ["m5.large", subnets[1]]);
+    let data = template(fleet, "dual");
+    let interface = |name| data[&format!("NetworkInterface.1.{name}")].as_str();
+    assert_eq!(["Ipv6AddressCount", "PrimaryIpv6"].map(interface), ["1", "true"]);
+    fleet.gateway().clear_faults();
 }
 
 async fn eks_gives_the_version_and_the_address_family(fleet: &Fleet) {

@@ -35,6 +35,7 @@ fn pool(cluster: &Cluster, market: &mut Market, pool: &NodePool, now: Timestamp)
     if let Some(fault) = cluster.health.get(&name).and_then(|health| health.pause(now)) {
         return Err(fault.clone().at("it is pausing after a failed launch"));
     }
+    let offers = less_booked_places(market.offers_in(cluster, &name, &class), cluster, &class);
     Ok(Pool {
         weight: pool.spec.weight.unwrap_or_default(),
         labels: node_pool::labels(pool),
@@ -42,7 +43,7 @@ fn pool(cluster: &Cluster, market: &mut Market, pool: &NodePool, now: Timestamp)
         taints: taints(&template.spec.taints),
         limits: settings.limits,
         usage: node_pool::usage(cluster, market, &name),
-        instance_types: less_booked_places(market.offers_in(cluster, &name, &class), cluster, &class),
+        instance_types: within_spread_group(offers, cluster, &class),
         max_pods: pool.spec.max_pods_per_node.and_then(|most| most.try_into().ok()),
         replicas: settings.replicas,
         not_ready: None,
@@ -70,6 +71,21 @@ fn less_booked_places(
         let taken = booked.iter().filter(|id| ***id == *reservation.id).count();
         Arc::make_mut(reservation).free =
             reservation.free.saturating_sub(taken.try_into().unwrap_or(u32::MAX));
+    }
+    offers.into()
+}
+
+fn within_spread_group(
+    offers: Arc<[InstanceType]>,
+    cluster: &Cluster,
+    class: &ResolvedClass,
+) -> Arc<[InstanceType]> {
+    let Some(places) = class.placement.as_ref().and_then(|it| it.places(&class.subnets, cluster)) else {
+        return offers;
+    };
+    let mut offers = offers.to_vec();
+    for offering in offers.iter_mut().flat_map(|offer| &mut offer.offerings) {
+        offering.places = places.iter().find(|places| places.zone == offering.zone).cloned();
     }
     offers.into()
 }
