@@ -271,8 +271,8 @@ spec:
                 type: object
               conditions:
                 description: >-
-                  Launched, Registered and Initialized, which together make Ready; then the steps
-                  of termination.
+                  Launched, Registered and Initialized, which together make Ready; why the node
+                  stays or goes; then the steps of termination.
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -110,6 +110,12 @@ spec:
                     - WhenEmptyOrUnderutilized
                     - Balanced
                     type: string
+                  rotateBefore:
+                    description: >-
+                      How long before its expiry a node is replaced as if it had drifted, but never
+                      in the first half of its life.
+                    pattern: ^([0-9]+(s|m|h))+$
+                    type: string
                 required:
                 - consolidateAfter
                 type: object

@@ -43,6 +43,8 @@ struct Audit<'w, 'a> {
     world: &'w World<'a>,
     seats: Vec<Seat<'a>>,
     by_identity: Vec<(Identity<'a>, Vec<Seat<'a>>)>,
+    /// By the key and value of a label, the positions in `by_identity` that have it.
+    by_label: HashMap<(&'a str, &'a str), Vec<usize>>,
     maps: HashMap<View<'a>, Rc<Map<'a>>>,
     found: Vec<Violation>,
 }
@@ -62,7 +64,14 @@ pub(super) fn violations(world: &World<'_>) -> Vec<Violation> {
         });
         by_identity[place].1.push(*seat);
     }
-    let mut audit = Audit { world, seats, by_identity, maps: HashMap::new(), found: Vec::new() };
+    let mut by_label = HashMap::<_, Vec<_>>::new();
+    for (place, (identity, _)) in by_identity.iter().enumerate() {
+        identity
+            .labels
+            .iter()
+            .for_each(|(key, value)| by_label.entry((&**key, &**value)).or_default().push(place));
+    }
+    let mut audit = Audit { world, seats, by_identity, by_label, maps: HashMap::new(), found: Vec::new() };
     audit.anti_affinity();
     audit.spread();
     audit.affinity();
@@ -227,9 +236,14 @@ impl<'a> Audit<'_, 'a> {
     }
 
     fn matching(&self, selectors: &[&Selector]) -> Vec<Seat<'a>> {
-        let matching = self
-            .by_identity
-            .iter()
+        let places = match selectors.iter().find_map(|selector| selector.handle()) {
+            Some((key, values)) => {
+                let labelled = values.into_iter().filter_map(|value| self.by_label.get(&(key, value)));
+                labelled.flatten().copied().collect()
+            }
+            None => Vec::from_iter(0..self.by_identity.len()),
+        };
+        let matching = (places.into_iter().map(|place| &self.by_identity[place]))
             .filter(|(identity, _)| selectors.iter().all(|selector| selector.matches(*identity)));
         matching.flat_map(|(_, seats)| seats).copied().collect()
     }

@@ -226,10 +226,10 @@ impl<'a> Search<'a> {
         }
         // A plan that buys nothing is quick, and there can be one for every node.
         self.trials += usize::from(!pools.is_empty());
-        let excerpt = &mut self.board.blank;
+        let (can_start, excerpt) = (self.can_start(group), &mut self.board.blank);
         let whole = std::mem::replace(&mut excerpt.pools, pools);
         (excerpt.pending, excerpt.nodes, excerpt.options.effort) = (pending, nodes, Effort::Quick);
-        let (mut plan, _) = audit(excerpt, plan(excerpt));
+        let mut plan = if can_start { audit(excerpt, plan(excerpt)).0 } else { plan(excerpt) };
         (excerpt.pending, excerpt.nodes, excerpt.pools) = (Vec::new(), Vec::new(), whole);
 
         if let Some(stuck) = plan.unschedulable.pop() {
