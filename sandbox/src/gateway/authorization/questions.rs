@@ -240,9 +240,13 @@ impl Questions<'_> {
         let r#type = type_of(id)?;
         let owner = if matches!(r#type, "image" | "snapshot") { "" } else { ACCOUNT_ID };
         let access = Access::new(action, Some(self.arn_of(owner, "ec2", &format!("{type}/{id}"))));
-        let Some(kind) = Kind::of(id).filter(|_| self.policies.iter().any(|it| it.looks_at_tags(&access)))
-        else {
+        if !self.policies.iter().any(|it| it.looks_at_tags(&access)) {
             return Some(access);
+        }
+        let Some(kind) = Kind::of(id) else {
+            let filter = [("Filter.1.Name", "resource-id"), ("Filter.1.Value.1", id)];
+            let reply = self.ask("ec2", "DescribeTags", filter.into()).await.unwrap_or_default();
+            return Some(tagged(access, "ec2", &tag_set(&reply)));
         };
         let filter = [("Filter.1.Name", kind.id_filter), ("Filter.1.Value.1", id)];
         let filter = if kind.id_filter.is_empty() { Parameters::default() } else { filter.into() };
@@ -253,9 +257,7 @@ impl Questions<'_> {
             .map_or((String::new(), kind.id), |(inner, id)| (format!("/{inner}"), id));
         let item =
             reply.all(&format!("{}/item{inner}", kind.set)).into_iter().find(|it| it.text(own_id) == id)?;
-        let tags =
-            item.all("tagSet/item").into_iter().map(|tag| (tag.text("key").into(), tag.text("value").into()));
-        Some(tagged(access, "ec2", &tags.collect()))
+        Some(tagged(access, "ec2", &tag_set(item)))
     }
 
     async fn iam(&self, action: &str) -> Vec<Access> {
@@ -343,6 +345,13 @@ impl Questions<'_> {
 fn type_of(id: &str) -> Option<&'static str> {
     let (prefix, _) = id.rsplit_once('-')?;
     EC2_TYPES.iter().find(|(known, _)| *known == prefix).map(|(_, r#type)| *r#type)
+}
+
+fn tag_set(item: &Element) -> Tags {
+    item.all("tagSet/item")
+        .into_iter()
+        .map(|tag| (tag.text("key").into(), tag.text("value").into()))
+        .collect()
 }
 
 fn tag_list(parameters: &Parameters, name: &str) -> Tags {
