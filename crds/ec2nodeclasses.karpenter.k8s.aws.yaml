@@ -476,6 +476,14 @@ spec:
                 maxItems: 30
                 minItems: 1
                 type: array
+              tagUpdatePolicy:
+                description: |-
+                  What a change of tags does to nodes that exist: Replace, the default, or InPlace, which needs an extra
+                  IAM permission.
+                enum:
+                - Replace
+                - InPlace
+                type: string
               tags:
                 additionalProperties:
                   type: string

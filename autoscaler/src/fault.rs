@@ -8,6 +8,8 @@ use keelson_runtime::problem::{Problem, Reason};
 
 /// A write met a newer version of its object. That is routine: the next pass has that version.
 pub const CONFLICT: &str = "Conflict";
+/// The reason of a class's condition whose lookup fails, while its last answer stays in use.
+pub const STALE: &str = "Stale";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

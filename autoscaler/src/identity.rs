@@ -4,7 +4,7 @@
 use keelson_api::karpenter::names::{annotation, tag};
 use keelson_api::karpenter::{ClaimTemplate, EC2NodeClassSpec};
 use keelson_runtime::util::digest;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::node_class::{Tags, family};
 
@@ -22,17 +22,25 @@ pub fn class_tags(cluster: &str, class: &str, spec: &EC2NodeClassSpec) -> Tags {
     spec.tags.clone().into_iter().chain(own).chain([cluster_tag(cluster)]).collect()
 }
 
-/// Requirements are left out: they are compared with a node's labels instead.
 pub fn pool_hash(template: &ClaimTemplate) -> String {
+    digest(&hashed_template(template))
+}
+
+pub fn class_hash(spec: &EC2NodeClassSpec) -> String {
+    digest(&hashed_class(spec))
+}
+
+/// Requirements are left out: they are compared with a node's labels instead.
+pub fn hashed_template(template: &ClaimTemplate) -> Value {
     let mut template = template.clone();
     template.spec.requirements.clear();
     template.metadata.get_or_insert_default();
-    digest(&json!(template))
+    json!(template)
 }
 
 /// Selectors are left out: what they select is compared with an instance instead.
-pub fn class_hash(spec: &EC2NodeClassSpec) -> String {
-    digest(&json!(EC2NodeClassSpec {
+pub fn hashed_class(spec: &EC2NodeClassSpec) -> Value {
+    json!(EC2NodeClassSpec {
         ami_family: family(spec),
         ami_selector_terms: Vec::new(),
         subnet_selector_terms: Vec::new(),
@@ -41,8 +49,9 @@ pub fn class_hash(spec: &EC2NodeClassSpec) -> String {
         security_group_refs: Vec::new(),
         capacity_reservation_selector_terms: Vec::new(),
         ip_prefix_count: None,
+        tag_update_policy: None,
         ..spec.clone()
-    }))
+    })
 }
 
 pub fn pool_hash_annotations(template: &ClaimTemplate) -> [(String, String); 2] {

@@ -9,6 +9,7 @@
 //! - `steer` holds each new node back until its pods are nominated to it.
 //! - `overlay` reports on NodeOverlays, and `buffer` turns CapacityBuffers into pods to plan for.
 //! - `disruption` removes empty nodes, and replaces those that cost too much or are out of date.
+//! - `drift` marks the claims that no longer match their pool or class, and changes tags in place.
 //! - `interruption` deletes the claims of instances that AWS takes away, and follows zonal shifts.
 //! - `collect` removes leaked instances and unused templates, and keeps the mirrors.
 //!
@@ -21,6 +22,7 @@ mod claim;
 mod cluster;
 mod collect;
 mod disruption;
+mod drift;
 mod fault;
 #[cfg(test)]
 mod fixture;
@@ -91,6 +93,9 @@ async fn run(
                 disruption::run(&shared),
                 interruption::run(&shared),
                 collect::run(&shared),
+                drift::run(&shared, &started),
+                claim::repair_nodes(&shared),
+                claim::explain_protection(&shared),
             )
         };
         tokio::join!(
@@ -99,7 +104,8 @@ async fn run(
             workers::run::<claim::ClaimWorker>(shared.clone(), wakes.claims),
             workers::run::<overlay::OverlayWorker>(shared.clone(), wakes.overlays),
             workers::run::<buffer::BufferWorker>(shared.clone(), wakes.buffers),
-            shared.stop.run_until_cancelled(loops),
+            // Unboxed, each enclosing future has copies of it on the stack, which then overflows.
+            shared.stop.run_until_cancelled(Box::pin(loops)),
         );
     };
     let outcome = tokio::select! {

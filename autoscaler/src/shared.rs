@@ -48,6 +48,7 @@ pub struct Wakers {
     pub orphans: Notify,
     pub naming: Notify,
     pub listed: Notify,
+    pub drift: Notify,
 }
 
 pub struct Waker(UnboundedSender<String>);
@@ -109,6 +110,7 @@ impl Shared {
                 orphans,
                 naming,
                 listed,
+                drift: Notify::new(),
             },
             cluster,
         };

@@ -80,6 +80,7 @@ pub struct Started {
     name: String,
     context: Context,
     outlines: BTreeMap<String, Arc<Outline>>,
+    missing: BTreeMap<String, Vec<String>>,
 }
 
 /// What all units are supervised with.
@@ -95,6 +96,11 @@ impl Started {
     /// The fields that one of its CRDs has in this cluster.
     pub fn outline(&self, crd: &str) -> Arc<Outline> {
         self.outlines.get(crd).cloned().unwrap_or_default()
+    }
+
+    /// The paths that this build knows and one of its CRDs lacks, which the API server therefore prunes.
+    pub fn missing_fields(&self, crd: &str) -> &[String] {
+        self.missing.get(crd).map_or(&[], Vec::as_slice)
     }
 
     /// Says that the unit has listed its objects and declared their references.
@@ -221,14 +227,16 @@ impl Supervisor {
     }
 
     async fn start(&self, unit: &Unit, stop: CancellationToken) -> Result<(), UnitError> {
-        let mut outlines = BTreeMap::new();
+        let (mut outlines, mut missing) = (BTreeMap::new(), BTreeMap::new());
         for crd in &unit.crds {
             let vital: Vec<_> = unit.vital.get(crd).into_iter().flatten().map(String::as_str).collect();
             let installed = self.schemas.read(&self.context.kube, crd, &vital).await?;
             self.tell_of_missing_fields(crd, installed.missing.len(), installed.warning(crd));
             outlines.insert(crd.clone(), Arc::new(installed.outline));
+            missing.insert(crd.clone(), installed.missing);
         }
-        (unit.run)(Started { stop, name: unit.name.clone(), context: self.context.clone(), outlines }).await
+        let (name, context) = (unit.name.clone(), self.context.clone());
+        (unit.run)(Started { stop, name, context, outlines, missing }).await
     }
 
     fn tell_of_missing_fields(&self, crd: &str, count: usize, warning: Option<String>) {

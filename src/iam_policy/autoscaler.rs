@@ -53,6 +53,16 @@ pub fn add_zonal_shift(needs: &mut Needs<'_>) {
     );
 }
 
+pub fn add_retagging(needs: &mut Needs<'_>) {
+    let any_cluster = format!("{}*", tag::CLUSTER_PREFIX);
+    let marks =
+        [&any_cluster, tag::CLUSTER_NAME, tag::NODE_POOL, tag::NODE_CLASS, tag::NODE_CLAIM, tag::LAUNCH_ID];
+    let changes = grant("tags in place", &["ec2:CreateTags", "ec2:DeleteTags"]).but_not("aws:TagKeys", marks);
+    let changes = changes.on(own(&["instance", "network-interface", "volume"]));
+    needs.add(tagged(needs.place, "aws:ResourceTag", tag::NODE_POOL, changes));
+    needs.add(grant("which volumes and interfaces came with a node", &["ec2:DescribeTags"]).on(["*"]));
+}
+
 fn cluster_arn(place: &Place) -> String {
     format!("arn:{{partition}}:eks:*:{{account}}:cluster/{}", place.cluster.as_deref().unwrap_or("*"))
 }

@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 pub const MANAGED_LIMIT: usize = 6144;
 pub const INLINE_LIMIT: usize = 10_240;
 
+pub const NONE_LIKE: &str = "ForAllValues:StringNotLike";
+pub const IS_ABSENT: &str = "Null";
+
 type Texts = BTreeSet<String>;
 /// By operator and key.
 type Conditions = BTreeMap<(&'static str, String), Texts>;
@@ -64,13 +67,21 @@ impl Grant {
         self
     }
 
+    /// The key must have values, and none may match these, which may have wildcards.
+    pub fn but_not(mut self, key: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.conditions.insert((NONE_LIKE, key.to_owned()), texts(values));
+        self.conditions.insert((IS_ABSENT, key.to_owned()), texts(["false"]));
+        self
+    }
+
     fn covers(&self, action: &str, resource: &str, conditions: &Conditions) -> bool {
         self.actions.contains(action)
             && (self.resources.contains("*") || self.resources.contains(resource))
-            && self
-                .conditions
-                .iter()
-                .all(|(key, own)| conditions.get(key).is_some_and(|it| it.is_subset(own)))
+            && self.conditions.iter().all(|(key, own)| {
+                conditions.get(key).is_some_and(|it| {
+                    if key.0 == NONE_LIKE { it.is_superset(own) } else { it.is_subset(own) }
+                })
+            })
     }
 }
 

@@ -12,7 +12,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result, bail, ensure};
 use keelson_runtime::accounts::is_region;
 
-use self::document::{Document, Grant, INLINE_LIMIT, MANAGED_LIMIT, split, statements};
+use self::document::{Document, Grant, INLINE_LIMIT, IS_ABSENT, MANAGED_LIMIT, NONE_LIKE, split, statements};
 use self::needs::Needs;
 use self::place::{Arn, Partition, Place};
 use crate::selection::{Chosen, Selection};
@@ -54,6 +54,10 @@ pub struct Options {
     /// Let the autoscaler read the cluster's zonal shifts
     #[arg(long)]
     enable_zonal_shift: bool,
+
+    /// Let the autoscaler retag its running nodes, for classes with tagUpdatePolicy: InPlace
+    #[arg(long)]
+    tags_in_place: bool,
 
     /// A role, KMS key, SSM parameter, bucket or delivery stream that manifests may name
     #[arg(long, value_name = "ARN")]
@@ -144,6 +148,9 @@ impl Options {
             if self.enable_zonal_shift {
                 autoscaler::add_zonal_shift(&mut needs);
             }
+            if self.tags_in_place {
+                autoscaler::add_retagging(&mut needs);
+            }
             if place.cluster.is_none() {
                 notes.push(
                     "without --cluster-name, the autoscaler may end the nodes of other clusters".into(),
@@ -154,6 +161,7 @@ impl Options {
                 ("--node-role", !self.node_role.is_empty()),
                 ("--interruption-queue", self.interruption_queue.is_some()),
                 ("--enable-zonal-shift", self.enable_zonal_shift),
+                ("--tags-in-place", self.tags_in_place),
             ] {
                 ensure!(!is_given, "{flag} is for the autoscaler, which is not among --groups");
             }
@@ -219,8 +227,11 @@ impl Options {
 
 fn reason(grant: &Grant) -> String {
     let list = |items: &std::collections::BTreeSet<String>| Vec::from_iter(items.clone()).join(", ");
-    let conditions =
-        grant.conditions.iter().map(|((_, key), values)| format!("  if {key} is {}\n", list(values)));
+    let conditions = grant.conditions.iter().map(|((operator, key), values)| match *operator {
+        NONE_LIKE => format!("  if {key} is not {}\n", list(values)),
+        IS_ABSENT => format!("  if {key} is given\n"),
+        _ => format!("  if {key} is {}\n", list(values)),
+    });
     let conditions: String = conditions.collect();
     format!("{}\n  {}\n  on {}\n{conditions}", grant.why, list(&grant.actions), list(&grant.resources))
 }

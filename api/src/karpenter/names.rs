@@ -66,6 +66,17 @@ pub mod annotation {
     pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
     pub const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
     pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
+    /// What a claim's pool hash was made from, so that drift can name the field that changed.
+    pub const POOL_FIELDS: &str = "keelson.dev/nodepool-fields";
+    /// The same for its class hash.
+    pub const CLASS_FIELDS: &str = "keelson.dev/ec2nodeclass-fields";
+    pub const SUBNET_ID: &str = "keelson.dev/subnet-id";
+    /// Those that a claim's instance was launched with, joined by commas.
+    pub const SECURITY_GROUP_IDS: &str = "keelson.dev/security-group-ids";
+    /// The differences that a claim had before any release looked for drift, joined by commas.
+    pub const DRIFT_EXCUSED: &str = "keelson.dev/drift-excused";
+    /// The keys that an unfinished change of tags in place may have touched, as a JSON list.
+    pub const RETAGGING: &str = "keelson.dev/retagging";
     pub const INSTANCE_PROFILE: &str = "karpenter.k8s.aws/instance-profile-name";
     /// On a claim whose instance has been given its name.
     pub const TAGGED: &str = "karpenter.k8s.aws/tagged";
@@ -144,6 +155,8 @@ pub mod condition {
     pub const LAUNCHED: &str = "Launched";
     pub const REGISTERED: &str = "Registered";
     pub const INITIALIZED: &str = "Initialized";
+    /// False on a claim while its tags cannot be changed in place.
+    pub const TAGS_UPDATED: &str = "TagsUpdated";
     pub const CONSOLIDATABLE: &str = "Consolidatable";
     pub const DRIFTED: &str = "Drifted";
     /// Why a node is not being removed.

@@ -104,6 +104,10 @@ pub struct EC2NodeClassSpec {
         ),
     ])))]
     pub tags: BTreeMap<String, String>,
+    /// What a change of tags does to nodes that exist: Replace, the default, or InPlace, which needs an extra
+    /// IAM permission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag_update_policy: Option<TagUpdatePolicy>,
     /// The disks of a node. Setting any replaces all of the family's defaults.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 50), extend("x-kubernetes-validations" = rules(&[
@@ -224,6 +228,12 @@ impl AmiFamily {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum InstanceStorePolicy {
     RAID0,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TagUpdatePolicy {
+    Replace,
+    InPlace,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

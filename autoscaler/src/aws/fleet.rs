@@ -1,4 +1,4 @@
-//! CreateFleet, and the tags that its instances get afterwards.
+//! CreateFleet.
 
 use aws_sdk_ec2::operation::create_fleet::CreateFleetOutput;
 use aws_sdk_ec2::types::{
@@ -99,14 +99,9 @@ impl Cloud {
             .await
             .map(|r| reply(&r))
     }
-
-    pub async fn tag_instance(&self, id: &str, tags: &Tags) -> Result<(), AwsError> {
-        let request = self.ec2.create_tags().resources(id).set_tags(Some(sdk_tags(tags)));
-        self.call(Operation::idempotent("ec2", "CreateTags"), || request.clone().send()).await.map(drop)
-    }
 }
 
-fn sdk_tags(tags: &Tags) -> Vec<Tag> {
+pub(super) fn sdk_tags(tags: &Tags) -> Vec<Tag> {
     tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
 }
 

@@ -15,6 +15,7 @@ pub struct Instance {
     pub id: String,
     pub instance_type: String,
     pub zone: String,
+    pub subnet: Option<String>,
     /// Never `Reserved`: to EC2, an instance in a reservation is on demand.
     pub capacity_type: CapacityType,
     /// The capacity reservation that it runs in, whether it was aimed at it or not.
@@ -113,6 +114,7 @@ fn instance(resource: &Resource) -> Instance {
         id: resource.id.clone(),
         instance_type: text("instanceType").unwrap_or_default(),
         zone: text("placement.availabilityZone").unwrap_or_default(),
+        subnet: text("subnetID"),
         capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
         reservation: text("capacityReservationID"),
         image_id: text("imageID"),

@@ -1,5 +1,5 @@
 //! Every call to AWS. Nothing here decides anything: it turns plain values into requests and replies
-//! into plain values. Only actions in Karpenter's stock IAM policy are used.
+//! into plain values. Only actions in Karpenter's stock IAM policy are used, but for tags in place.
 
 mod dry_run;
 mod fleet;
@@ -9,6 +9,7 @@ mod managed;
 mod notices;
 mod prices;
 mod profiles;
+mod tagging;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub use self::managed::{Instance, Template};
 pub use self::notices::{Message, Trouble, ZonalShift};
 pub use self::prices::{PriceList, SpotPrices};
 pub use self::profiles::Profile;
+pub use self::tagging::Attachments;
 
 /// A list that has not ended after this many pages is taken to be going round in circles.
 const MOST_PAGES: usize = 1000;

@@ -60,6 +60,10 @@ impl Market {
         !self.types.is_empty()
     }
 
+    pub fn listed(&self, instance_type: &str) -> Option<&ListedType> {
+        self.types.iter().find(|listed| listed.facts.name == instance_type)
+    }
+
     pub(super) fn set_table(&mut self, prices: Arc<BTreeMap<String, Price>>) {
         self.table = prices;
         self.offers.clear();

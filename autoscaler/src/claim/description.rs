@@ -40,6 +40,7 @@ pub fn describe(claim: &mut NodeClaim, instance: &Instance, offers: &[InstanceTy
     }
     claim.metadata.labels = Some(labels);
     claim.annotations_mut().insert(annotation::INSTANCE_ID.to_owned(), instance.id.clone());
+    claim.annotations_mut().extend(instance.subnet.clone().map(|id| (annotation::SUBNET_ID.to_owned(), id)));
     claim.annotations_mut().remove(annotation::OFFERINGS);
 
     let room = offer.map(|offer| {

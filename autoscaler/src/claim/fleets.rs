@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::aws::FleetRequest;
 use crate::cluster::{ClaimExt, Cluster};
+use crate::drift::Stamp;
 use crate::fault::{CONFLICT, Fault};
-use crate::identity;
 use crate::launch::{self, Addresses, Launch, Outcome};
 use crate::node_class::ResolvedClass;
 use crate::shared::Shared;
@@ -209,7 +209,8 @@ async fn announce(
     ];
     let mut annotations = Vec::from(launch.map(|(key, value)| (key.to_owned(), value)));
     if let Some(class) = class {
-        annotations.extend(identity::class_hash_annotations(&class.spec));
+        annotations.extend(Stamp::of_class(&class.spec).annotations());
+        annotations.push((annotation::SECURITY_GROUP_IDS.to_owned(), class.security_group_ids.join(",")));
         annotations.push((annotation::INSTANCE_PROFILE.to_owned(), class.instance_profile.clone()));
     }
     let write = async |claim: &Arc<NodeClaim>| {

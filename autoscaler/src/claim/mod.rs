@@ -1,12 +1,15 @@
-//! The NodeClaim controller: launch, registration, initialization, expiry and termination.
+//! The NodeClaim controller: launch, registration, initialization, expiry, repair and termination.
 
 mod description;
 pub mod drain;
 mod fleets;
 mod launching;
 mod progress;
+mod protection;
+mod repair;
 mod reservation;
 mod termination;
+mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +26,8 @@ use tokio::time::Instant;
 pub use self::fleets::Fleets;
 use self::progress::Step;
 pub use self::progress::{expiry, is_starting, why_late};
+pub use self::protection::run as explain_protection;
+pub use self::repair::{is_unhealthy, run as repair_nodes};
 pub use self::termination::disrupted_taint;
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, is_foreign, pods_on_node_afresh};

@@ -160,6 +160,8 @@ pub fn register(node: &mut Node, claim: &NodeClaim) {
         annotation::LAUNCH_ID,
         annotation::LAUNCH_TIME,
         annotation::REPLACES,
+        annotation::POOL_FIELDS,
+        annotation::CLASS_FIELDS,
         "kubectl.kubernetes.io/last-applied-configuration",
     ];
     node.annotations_mut()

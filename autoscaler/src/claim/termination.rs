@@ -13,8 +13,8 @@ use keelson_runtime::manager::Phase;
 use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
-use super::drain;
 use super::launching::{self, Earlier};
+use super::{drain, volumes};
 use crate::cluster::{ClaimExt, NodeExt, has_finalizer, pods_on_node_afresh};
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;
@@ -25,8 +25,8 @@ use crate::wording::listed;
 const POLL: Duration = Duration::from_secs(3);
 /// Time for kube-scheduler to see the taint, and finish binding what it had already chosen.
 const TAINT_SETTLES: Duration = Duration::from_secs(2);
-/// Volumes of pods that stay through the drain never detach, so the wait must end.
-const DETACH_PATIENCE: Duration = Duration::from_secs(120);
+/// Why `VolumesDetached` is False: the deadline ended the wait.
+const GRACE_ELAPSED: &str = "TerminationGracePeriodElapsed";
 
 #[derive(Default)]
 pub struct Memory {
@@ -34,6 +34,7 @@ pub struct Memory {
     is_meant: bool,
     tainted: Option<Instant>,
     evicted: Option<Instant>,
+    volumes: volumes::Known,
     terminated: bool,
 }
 
@@ -59,7 +60,9 @@ pub async fn finalize(
     }
     let Some(id) = claim.instance_id() else { return settle_launch(shared, claim).await };
     let nodes = shared.cluster().nodes_of(claim);
-    if !claim.is(types::VOLUMES_DETACHED) {
+    let is_out_of_time =
+        claim.condition(types::VOLUMES_DETACHED).is_some_and(|it| it.reason == GRACE_ELAPSED);
+    if !claim.is(types::VOLUMES_DETACHED) && !is_out_of_time {
         return match nodes.first() {
             Some(node) if node.is_ready() || !has_ended(shared, claim, id).await? => {
                 empty(shared, claim, node, memory).await
@@ -128,15 +131,8 @@ async fn empty(
     let tainted = *memory.tainted.get_or_insert_with(Instant::now);
     let is_overdue = deadline.is_some_and(|deadline| until(deadline).is_zero());
 
-    if let Some(drained) = claim.since(types::DRAINED) {
-        let attached =
-            node.status.as_ref().and_then(|status| status.volumes_attached.as_ref()).map_or(0, Vec::len);
-        if attached == 0 || is_overdue || until(after(drained, DETACH_PATIENCE)).is_zero() {
-            return advance(shared, claim, [holds(types::VOLUMES_DETACHED)], Duration::ZERO).await;
-        }
-        let why = Fault::new("AwaitingVolumeDetachment", format!("volumes are still attached ({attached})"));
-        shared.note(&node.object_ref(&()), &why.reason, &why.message);
-        return advance(shared, claim, [why.condition(types::VOLUMES_DETACHED, Status::Unknown)], POLL).await;
+    if claim.is(types::DRAINED) {
+        return detach(shared, claim, node, is_overdue, memory).await;
     }
     // Each eviction wakes the claim, which must not send the refused ones again at that pace.
     let pause =
@@ -173,8 +169,29 @@ async fn empty(
     advance(shared, claim, [why.condition(types::DRAINED, Status::Unknown)], POLL).await
 }
 
+async fn detach(
+    shared: &Shared,
+    claim: &Arc<NodeClaim>,
+    node: &Node,
+    is_overdue: bool,
+    memory: &mut Memory,
+) -> Result<Duration, Fault> {
+    let awaited = volumes::awaited(shared, node, &mut memory.volumes).await?;
+    if awaited.is_empty() {
+        return advance(shared, claim, [holds(types::VOLUMES_DETACHED)], Duration::ZERO).await;
+    }
+    let message = format!("these volumes are still attached: {}", listed(&awaited));
+    if is_overdue {
+        let condition = Fault::new(GRACE_ELAPSED, message).condition(types::VOLUMES_DETACHED, Status::False);
+        return advance(shared, claim, [condition], Duration::ZERO).await;
+    }
+    let why = Fault::new("AwaitingVolumeDetachment", message);
+    shared.note(&node.object_ref(&()), &why.reason, &why.message);
+    advance(shared, claim, [why.condition(types::VOLUMES_DETACHED, Status::Unknown)], POLL).await
+}
+
 /// When the drain stops waiting. Someone may have brought that forward through the annotation.
-fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
+pub fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
     let stamped = claim.annotation(annotation::TERMINATION_TIMESTAMP).and_then(|time| time.parse().ok());
     stamped.or_else(|| {
         let period = duration::parse(claim.spec.termination_grace_period.as_deref()?).ok()?;

@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1 as core;
 use keelson_api::karpenter::duration;
 use keelson_api::karpenter::names::{annotation, taint};
 use keelson_planner::{Labels, PodKey, Shape, Taint};
+use keelson_runtime::util::shorten;
 use kube::ResourceExt;
 
 use super::write::FIELD_MANAGER;
@@ -36,6 +37,8 @@ pub struct Pod {
     pub grace: Duration,
     /// When `do-not-disrupt` stops protecting it, if it has that annotation.
     pub protected_until: Option<Timestamp>,
+    /// The start of that annotation's value, if it means nothing.
+    pub invalid_protection: Option<Box<str>>,
     /// Whether a controller would make another.
     pub has_controller: bool,
     /// Whether it mirrors a pod that the kubelet runs from a file.
@@ -87,6 +90,9 @@ impl Pod {
             deleted_by: pod.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             grace: grace.map_or(DEFAULT_GRACE, Duration::from_secs),
             protected_until: protected_until(pod),
+            invalid_protection: (pod.annotations().get(annotation::DO_NOT_DISRUPT))
+                .filter(|value| *value != "false" && protected_until(pod).is_none())
+                .map(|value| shorten(value, 64).into()),
             has_controller: controller.is_some(),
             is_static: pod.owner_references().iter().any(|owner| owner.kind == "Node")
                 || pod.annotations().contains_key("kubernetes.io/config.mirror"),
@@ -112,6 +118,7 @@ impl Pod {
             deleted_by: None,
             grace: Duration::ZERO,
             protected_until: None,
+            invalid_protection: None,
             has_controller: true,
             is_static: false,
             is_critical: false,
@@ -219,7 +226,7 @@ fn protected_until(pod: &core::Pod) -> Option<Timestamp> {
     if value == "true" {
         return Some(Timestamp::MAX);
     }
-    let period = duration::parse(value).ok()?;
+    let period = duration::parse(value).ok().filter(|period| !period.is_zero())?;
     let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
     Some(started.and_then(|time| time.0.checked_add(period).ok()).unwrap_or(Timestamp::MAX))
 }

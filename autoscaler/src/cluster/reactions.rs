@@ -12,7 +12,7 @@ use super::store::{Change, Store};
 use super::{ClaimExt, Cluster, NodeExt, Pod, Watched};
 use crate::node_class::{self, Resolution};
 use crate::shared::Shared;
-use crate::{node_pool, steer};
+use crate::{claim, drift, node_pool, steer};
 
 impl Watched for EC2NodeClass {
     type Kept = Self;
@@ -35,6 +35,7 @@ impl Watched for EC2NodeClass {
             }
         }
         shared.wake.classes.wake(&change.key);
+        shared.wake.drift.notify_one();
         if is_edit(change) {
             let users = wake_users(&change.key, cluster, shared);
             users.iter().for_each(|pool| drop(cluster.health.remove(pool)));
@@ -65,6 +66,7 @@ impl Watched for NodePool {
             shared.metrics.pool_limits.set(&change.key, &Default::default());
         }
         if is_edit(change) {
+            shared.wake.drift.notify_one();
             cluster.health.remove(&change.key);
             cluster.moves.setbacks.forgive();
             cluster.nominations.forgive();
@@ -108,6 +110,9 @@ impl Watched for NodeClaim {
         {
             shared.wake.steer.notify_one();
         }
+        if new.is_some_and(|new| drift::concerns(old, new)) {
+            shared.wake.drift.notify_one();
+        }
         if let (Some(gone), None) = (old, new) {
             shared.wake.classes.wake(&gone.spec.node_class_ref.name);
             shared.wake.orphans.notify_one();
@@ -126,9 +131,9 @@ impl Watched for core::Node {
         self.status = self.status.map(|status| core::NodeStatus {
             allocatable: status.allocatable,
             capacity: status.capacity,
-            conditions: status
-                .conditions
-                .map(|all| all.into_iter().filter(|each| each.type_ == "Ready").collect()),
+            conditions: status.conditions.map(|all| {
+                all.into_iter().filter(|each| each.type_ == "Ready" || claim::is_unhealthy(each)).collect()
+            }),
             volumes_attached: status.volumes_attached,
             ..core::NodeStatus::default()
         });
@@ -254,6 +259,7 @@ impl Shared {
         if cluster.resolutions.get(class) != Some(&resolution) {
             cluster.resolutions.insert(class.to_owned(), resolution);
             wake_users(class, &cluster, self);
+            self.wake.drift.notify_one();
         }
     }
 }

@@ -26,7 +26,7 @@ use super::{Cluster, Pod};
 use crate::node_class;
 use crate::shared::Shared;
 
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// Each object of a page is in memory several times over while it is parsed.
 const PAGE: u32 = 200;
 /// How often a kind whose CRD is optional and missing is looked for.

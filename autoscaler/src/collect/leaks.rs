@@ -88,6 +88,7 @@ mod tests {
             id: "i-a".into(),
             instance_type: "m5.large".into(),
             zone: "a".into(),
+            subnet: None,
             capacity_type: CapacityType::OnDemand,
             reservation: None,
             image_id: None,

@@ -23,7 +23,7 @@ pub async fn tag_instances(shared: &Shared) -> Result<(), Fault> {
             .collect()
     };
     for (claim, tags) in untagged {
-        match shared.cloud.tag_instance(claim.instance_id().unwrap_or_default(), &tags).await {
+        match shared.cloud.tag(&[claim.instance_id().unwrap_or_default().to_owned()], &tags).await {
             Ok(()) => mark(shared, &claim).await?,
             Err(error) if error.cause.is_passing() => return Err(error.into()),
             Err(error) if error.cause == Cause::NotFound => {}

@@ -81,6 +81,7 @@ fn instance(launch: &Launch, id: &str, chosen: &Override) -> Option<Instance> {
         id: id.to_owned(),
         instance_type: chosen.instance_type.clone(),
         zone: zone(launch, chosen)?,
+        subnet: Some(chosen.subnet_id.clone()),
         capacity_type: if launch.reservation.is_some() {
             CapacityType::OnDemand
         } else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use keelson_api::condition::{Condition, Status};
 use tokio::time::{Instant, timeout};
 
-use crate::fault::{Fault, holds};
+use crate::fault::{Fault, STALE, holds};
 use crate::workers::backoff;
 
 /// A little longer than one AWS call may take, so that such a call names itself when it hangs.
@@ -113,7 +113,7 @@ impl<Q: Clone + PartialEq, A> Lookup<Q, A> {
             (_, None) => holds(type_),
             (None, Some(fault)) => fault.condition(type_, Status::False),
             (Some(_), Some(fault)) => {
-                Condition::new(type_, Status::True, "Stale", format!("the last answer stays in use: {fault}"))
+                Condition::new(type_, Status::True, STALE, format!("the last answer stays in use: {fault}"))
             }
         }
     }

@@ -7,13 +7,14 @@ use keelson_planner::{Expression, PlannedNode, Requirements};
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
-use crate::{identity, launch};
+use crate::drift::Stamp;
+use crate::launch;
 
 pub fn for_node(pool: &NodePool, node: &PlannedNode) -> NodeClaim {
     let template = &pool.spec.template;
     let mut annotations =
         template.metadata.as_ref().map(|metadata| metadata.annotations.clone()).unwrap_or_default();
-    annotations.extend(identity::pool_hash_annotations(template));
+    annotations.extend(Stamp::of_pool(template).annotations());
     let own = [
         (annotation::OFFERINGS, Some(launch::write_offerings(&node.offerings))),
         (annotation::MAX_PODS, pool.spec.max_pods_per_node.map(|most| most.to_string())),

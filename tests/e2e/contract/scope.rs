@@ -43,7 +43,7 @@ async fn flags_narrow_what_is_acted_on_and_what_may_be_referred_to() {
     let log = controller.log();
     assert!(
         log.contains("Typo is unknown")
-            && log.contains("SpotToSpotConsolidation is not supported")
+            && !log.contains("SpotToSpotConsolidation")
             && !log.contains("NodeRepair")
     );
     cluster.gateway().inject("DescribeVpcs", Fault::Hang);
