@@ -46,7 +46,8 @@ impl Finding {
 /// `None` if the pool cannot be judged by. Findings are in the order of Karpenter's reasons.
 pub fn against_pool(claim: &NodeClaim, pool: &PoolStandard) -> Option<Vec<Finding>> {
     let rules = pool.requirements.as_ref()?.iter().enumerate();
-    let unmet = rules.filter_map(|(index, (key, rule))| {
+    let unmet = rules.filter_map(|(index, (written, rule))| {
+        let key = &written.key;
         let value = claim.labels().get(labels::canonical(key)).or_else(|| claim.labels().get(key));
         let is_unknown =
             value.is_none() && labels::is_decided_by_offering(labels::canonical(key)) && !is_described(claim);
@@ -57,7 +58,7 @@ pub fn against_pool(claim: &NodeClaim, pool: &PoolStandard) -> Option<Vec<Findin
                 claim.pool(),
                 value.map_or("no such label", String::as_str)
             ),
-            wanted: key.clone(),
+            wanted: json!([key, written.operator, written.values]).to_string(),
         })
     });
     let edit = edited(claim, &pool.stamp, POOL_REASONS[0], &format!("NodePool {}", claim.pool()), |_| true);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use keelson_api::condition::{self, READY, Status};
 use keelson_api::karpenter::names::{condition as types, label};
-use keelson_api::karpenter::{EC2NodeClass, NodeClaim, NodePool, TagUpdatePolicy};
+use keelson_api::karpenter::{self, EC2NodeClass, NodeClaim, NodePool, TagUpdatePolicy};
 use keelson_planner::{InstanceType, Requirement};
 use kube::ResourceExt;
 
@@ -32,8 +32,8 @@ pub struct Standards {
 
 pub struct PoolStandard {
     pub stamp: Stamp,
-    /// Each with its key, in the pool's order. `None` while the pool is not valid.
-    pub requirements: Option<Vec<(String, Requirement)>>,
+    /// As written and as parsed, in the pool's order. `None` while the pool is not valid.
+    pub requirements: Option<Vec<(karpenter::Requirement, Requirement)>>,
 }
 
 pub struct ClassStandard {
@@ -81,8 +81,7 @@ impl Standards {
 impl PoolStandard {
     fn new(cluster: &Cluster, pool: &NodePool) -> Self {
         let rules = pool.spec.template.spec.requirements.iter();
-        let rules =
-            rules.map(|it| Some((it.key.clone(), Requirement::parse(&node_pool::expression(it)).ok()?)));
+        let rules = rules.map(|it| Some((it.clone(), Requirement::parse(&node_pool::expression(it)).ok()?)));
         let is_valid = node_pool::read(pool, cluster.features).is_ok();
         Self {
             stamp: Stamp::of_pool(&pool.spec.template),

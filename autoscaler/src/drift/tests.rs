@@ -302,6 +302,13 @@ fn what_differed_before_an_upgrade_is_excused_until_it_changes_again() {
     let mut world = upgraded(OF_CLASSES[0].0);
     world.class = json!({"tags": {"team": "b"}});
     assert!(world.drift().ends_with("has no record of the fields that it had"));
+    let mut world = upgraded(OF_POOLS[2].0);
+    world.pool = requiring("team", "In", &["a"]);
+    assert!(world.drift().starts_with("RequirementsDrifted"));
+    assert_eq!(
+        upgraded(OF_CLASSES[4].0).claim.annotation(annotation::DRIFT_EXCUSED),
+        Some("SubnetDrift:54955157")
+    );
     let mut world = upgraded(OF_CLASSES[1].0);
     world.found().images[0].id = "ami-newer".into();
     assert!(world.drift().starts_with("AMIDrift"));
