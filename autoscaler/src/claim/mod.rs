@@ -248,6 +248,7 @@ async fn remove(
     } else {
         shared.note(&object, &why.reason, &message);
     }
+    shared.cluster().moves.note_failure(claim, &why.message);
     shared.fleets.addresses().keep_only(claim, None);
     shared.delete(claim).await?;
     tracing::info!(claim = claim.name_any(), reason = why.reason, "{message}");

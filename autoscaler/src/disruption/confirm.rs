@@ -43,7 +43,12 @@ pub async fn afresh(shared: &Shared, order: &Order) -> Result<(), Fault> {
     by_cache(shared, order)
 }
 
-pub fn by_cache(shared: &Shared, order: &Order) -> Result<(), Fault> {
+/// A watch that hiccups need not waste a launch, since the deletion has a check of its own.
+pub fn while_waiting(shared: &Shared, order: &Order) -> Result<(), Fault> {
+    by_cache(shared, order).or_else(|fault| if fault.reason == halts::STALE { Ok(()) } else { Err(fault) })
+}
+
+fn by_cache(shared: &Shared, order: &Order) -> Result<(), Fault> {
     let (cluster, now) = (shared.cluster(), Timestamp::now());
     halts::of_cluster(&cluster, &shared.catalogue.market(), &shared.context.namespace, now)
         .map_err(moved_on)?;

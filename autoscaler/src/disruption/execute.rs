@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use keelson_api::condition::{Condition, Status};
+use keelson_api::condition::{Condition, READY, Status};
 use keelson_api::karpenter::names::condition as types;
 use keelson_api::karpenter::{DisruptionReason, NodeClaim};
 use keelson_planner::Price;
@@ -67,7 +67,7 @@ async fn carry_out(shared: &Shared, order: &Order, runway: &Mutex<()>) -> Result
     let turn = if is_led { timeout(RUNWAY_PATIENCE, runway.lock()).await.ok() } else { None };
     if order.reason != DisruptionReason::Empty {
         confirm::afresh(shared, order).await?;
-        replacements_ready(shared, order, &mut None)?;
+        replacements_ready(shared, order)?;
     }
     let landing = Landing::before(&shared.cluster(), order, Timestamp::now());
     commit(shared, order).await?;
@@ -118,54 +118,51 @@ async fn launch(shared: &Shared, order: &Order) -> Result<Price, Fault> {
             "Waiting on readiness to continue disruption",
         );
     }
-    let (deadline, mut trouble) = (Instant::now() + REPLACEMENT_PATIENCE, None);
+    let deadline = Instant::now() + REPLACEMENT_PATIENCE;
     loop {
-        if let Some(price) = replacements_ready(shared, order, &mut trouble)? {
-            return Ok(price);
+        match replacements_ready(shared, order) {
+            Err(fault) if fault.passing && Instant::now() < deadline => sleep(POLL).await,
+            Err(fault) if fault.passing => {
+                return Err(Fault { passing: false, ..fault.at("after 15 minutes") });
+            }
+            outcome => return outcome,
         }
-        if Instant::now() >= deadline {
-            let message =
-                format!("its replacement was not initialized in 15 minutes: {}", trouble.unwrap_or_default());
-            return Err(Fault::new("ReplacementLate", message));
-        }
-        sleep(POLL).await;
-        // A watch that hiccups only puts off the deletion, and need not waste the launch.
-        confirm::by_cache(shared, order)
-            .or_else(|it| if it.reason == super::halts::STALE { Ok(()) } else { Err(it) })?;
+        confirm::while_waiting(shared, order)?;
     }
 }
 
-/// `trouble` keeps what a replacement last said, since one that fails is deleted.
-fn replacements_ready(
-    shared: &Shared,
-    order: &Order,
-    trouble: &mut Option<String>,
-) -> Result<Option<Price>, Fault> {
-    let (cluster, mut price, mut is_ready) = (shared.cluster(), Price::ZERO, true);
-    for planned in &order.replacements {
-        let claim = cluster.claims.get(&planned.name_any());
-        let said = claim.and_then(|claim| claim.condition(keelson_api::condition::READY));
-        if let Some(said) = said.filter(|said| !said.message.is_empty()) {
-            *trouble = Some(said.message.clone());
-        }
-        let Some(claim) = claim.filter(|claim| !claim.is_deleting()) else {
-            let why = trouble.take().unwrap_or_else(|| "see its Events".to_owned());
-            return Err(Fault::new(
+/// What they cost. A passing fault names one that is not ready yet.
+fn replacements_ready(shared: &Shared, order: &Order) -> Result<Price, Fault> {
+    let (cluster, mut price, mut unready) = (shared.cluster(), Price::ZERO, None);
+    for name in order.replacements.iter().map(ResourceExt::name_any) {
+        let fault = |reason, what: &str, why: &str| {
+            Fault::new(reason, format!("its replacement {name} {what}: {why}"))
+        };
+        let Some(claim) = cluster.claims.get(&name).filter(|claim| !claim.is_deleting()) else {
+            return Err(fault(
                 "ReplacementFailed",
-                format!("its replacement {} is gone: {why}", planned.name_any()),
+                "failed",
+                cluster.moves.failure(order.id).unwrap_or("it was deleted"),
             ));
         };
-        is_ready &=
-            claim.is(types::INITIALIZED) && cluster.nodes_of(claim).iter().any(|node| node.is_ready());
+        // It would be replaced in turn, and so might its own replacement, for ever.
+        if let Some(drift) = claim.condition(types::DRIFTED).filter(|_| claim.is(types::DRIFTED)) {
+            return Err(fault("ReplacementDrifted", "is out of date already", &drift.message));
+        }
+        if !claim.is(types::INITIALIZED) || !cluster.nodes_of(claim).iter().any(|node| node.is_ready()) {
+            let said =
+                claim.condition(READY).filter(|it| it.status != Status::True).map(|it| it.message.as_str());
+            unready = Some(fault("ReplacementLate", "is not ready", said.unwrap_or("its Node is not Ready")));
+        }
         price = price + prices::at_launch(claim).unwrap_or_default();
     }
-    match order.ceiling.filter(|ceiling| price > *ceiling) {
-        Some(_) => Err(Fault::new(
+    if order.ceiling.is_some_and(|ceiling| price > ceiling) {
+        return Err(Fault::new(
             "SavingTooSmall",
             format!("its replacements came to ${price}/h, against ${}/h", order.price),
-        )),
-        None => Ok(is_ready.then_some(price)),
+        ));
     }
+    unready.map_or(Ok(price), |fault| Err(Fault { passing: true, ..fault }))
 }
 
 /// Once one claim is deleted the move goes on, and another that could not be deleted is simply left.

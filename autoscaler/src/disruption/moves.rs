@@ -34,6 +34,8 @@ pub struct Progress {
     /// The replacements that stay cordoned until their pods are evicted.
     pub unopened: BTreeSet<String>,
     pub stage: Stage,
+    /// Why a replacement was given up.
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -62,6 +64,17 @@ impl Moves {
         let done = self.in_hand.remove(&id).filter(|progress| progress.stage != Stage::Preparing);
         let filled = done.into_iter().flat_map(|progress| progress.destinations);
         self.respites.extend(filled.map(|node| (node, after(now, RESPITE))));
+    }
+
+    /// The claim is deleted next, and could tell nobody after that.
+    pub fn note_failure(&mut self, claim: &NodeClaim, why: &str) {
+        let name = claim.target_name();
+        let concerned = self.in_hand.values_mut().filter(|progress| progress.replacements.contains(&name));
+        concerned.for_each(|progress| progress.failure = Some(why.to_owned()));
+    }
+
+    pub fn failure(&self, id: u64) -> Option<&str> {
+        self.in_hand.get(&id)?.failure.as_deref()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use super::guards::PodBudgets;
 use super::order::Order;
-use super::{confirm, halts, review};
+use super::{confirm, review};
 use crate::cluster::{Pod, Surge, TEMPLATE_HASH};
 use crate::fault::Fault;
 use crate::shared::Shared;
@@ -144,8 +144,7 @@ async fn surge(shared: &Shared, order: &Order, planned: &Surgeable) -> Result<()
     let sets = Api::<ReplicaSet>::namespaced(shared.context.kube.clone(), &pod.key().namespace);
     loop {
         sleep(POLL).await;
-        confirm::by_cache(shared, order)
-            .or_else(|it| if it.reason == halts::STALE { Ok(()) } else { Err(it) })?;
+        confirm::while_waiting(shared, order)?;
         let is_successor =
             |other: &&Arc<Pod>| other.workload == pod.workload && other.uid != pod.uid && other.is_workload();
         let successor = shared.cluster().pods.iter().find(is_successor).cloned();

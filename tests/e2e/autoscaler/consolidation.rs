@@ -1,6 +1,6 @@
 //! Moves that save money, judged by the real scheduler and eviction API.
 
-use keelson_sandbox::Shortage;
+use keelson_sandbox::{Shortage, wait_for};
 use serde_json::{Value, json};
 
 use super::fleet::*;
@@ -25,14 +25,15 @@ async fn nodes_merge_and_split_where_that_pays_and_then_rest() {
     for claim in fleet.running("fixed", 5).await {
         fleet.until_staying(&claim, "SavingTooSmall", "it costs $0.085/h, and its pods would cost").await;
     }
-    let metrics = controller.http("/metrics").1;
     for line in [
         r#"keelson_fleet_usd_per_hour{nodepool="merge"} 0.1728"#,
         r#"keelson_disruption_moved_pods_total{reason="underutilized",place="planned"}"#,
         r#"karpenter_voluntary_disruption_decisions_total{decision="replace",reason="underutilized",consolidation_type="single"}"#,
         "keelson_fleet_available_saving_usd_per_hour 0.0\n",
     ] {
-        assert!(metrics.contains(line), "{line} is not in {metrics}");
+        wait_for(line, async || controller.http("/metrics").1, |metrics| metrics.contains(line))
+            .await
+            .unwrap();
     }
     assert!(!controller.process.log().contains(r#""level":"ERROR""#), "{}", controller.process.log());
 }
@@ -64,7 +65,7 @@ async fn a_cheaper_type_that_cannot_be_had_evicts_nothing(fleet: &Fleet) {
     let (claim, pods) = (fleet.running("short", 1).await.remove(0), fleet.pod_names("short").await);
     // The twin at the same price would be the launch's natural fallback.
     fleet.put([pool_of("short", &["m6i.large", "m5.large", "m5a.large"], consolidating())]).await;
-    fleet.until_staying(&claim, "BackingOff", "its replacement").await;
+    fleet.until_staying(&claim, "BackingOff", "There is not enough m5a.large capacity").await;
     fleet.until_tainted("short", DISRUPTED, 0).await;
     let (left, _) = fleet.until_pool("short", |claims| claims.len() == 1).await;
     assert_eq!((name(&left[0]), fleet.pod_names("short").await), (name(&claim), pods));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fixedbitset::FixedBitSet;
 
 use super::{Candidate, Fleet};
-use crate::catalogue::{CapacityType, InstanceType};
+use crate::catalogue::CapacityType;
 use crate::labels;
 use crate::node::Node;
 use crate::pack::{add_to, covers};
@@ -197,11 +197,30 @@ impl<'a> Board<'a> {
                     .map(|(name, amount)| (name, (amount - planned.charge.get(name)).max(0)))
                     .collect();
             }
-            if let Some(id) = planned.offerings.first().and_then(|offering| offering.reservation.as_ref()) {
-                self.blank
-                    .pools
-                    .iter_mut()
-                    .for_each(|pool| pool.instance_types = with_one_less(&pool.instance_types, id));
+            self.take_scarce_places(planned);
+        }
+    }
+
+    /// In a reservation, and in each zone of a spread placement group that the node may launch in.
+    fn take_scarce_places(&mut self, planned: &PlannedNode) {
+        let Some(pool) = self.blank.pools.iter().find(|pool| pool.name == planned.pool) else { return };
+        let listed: Vec<_> =
+            planned.offerings.iter().filter_map(|it| it.in_pool(pool)).map(|(_, it)| it).collect();
+        let reservations: BTreeSet<_> =
+            listed.iter().filter_map(|it| it.reservation.as_ref()).map(|it| it.id.clone()).collect();
+        let places: BTreeSet<_> = listed.iter().filter_map(|it| it.places.clone()).collect();
+        for pool in self.blank.pools.iter_mut().filter(|_| !reservations.is_empty() || !places.is_empty()) {
+            for offering in
+                Arc::make_mut(&mut pool.instance_types).iter_mut().flat_map(|known| &mut known.offerings)
+            {
+                if let Some(reservation) =
+                    offering.reservation.as_mut().filter(|it| reservations.contains(&it.id))
+                {
+                    Arc::make_mut(reservation).free = reservation.free.saturating_sub(1);
+                }
+                if let Some(left) = offering.places.as_mut().filter(|it| places.contains(*it)) {
+                    Arc::make_mut(left).free = left.free.saturating_sub(1);
+                }
             }
         }
     }
@@ -274,14 +293,4 @@ fn sources(fleet: &Fleet) -> (Vec<Source<'_>>, Vec<&Shape>) {
         })
     });
     (sources.collect(), shapes)
-}
-
-fn with_one_less(types: &Arc<[InstanceType]>, id: &str) -> Arc<[InstanceType]> {
-    let mut types = types.to_vec();
-    let reservations =
-        types.iter_mut().flat_map(|known| &mut known.offerings).filter_map(|it| it.reservation.as_mut());
-    for reservation in reservations.filter(|reservation| &*reservation.id == id) {
-        Arc::make_mut(reservation).free = reservation.free.saturating_sub(1);
-    }
-    types.into()
 }

@@ -94,7 +94,7 @@ impl<'a> Directory<'a> {
                     .extend(pod.map(|pod| node.pods[pod].clone()));
             }
         }
-        let witness = |(number, ((values, taints), pods)): (usize, ((Vec<Option<&str>>, &Vec<_>), _))| {
+        let witnesses = witnesses.into_iter().enumerate().map(|(number, ((values, taints), pods))| {
             let name = format!("witness-{number}");
             let known = keys
                 .iter()
@@ -102,8 +102,8 @@ impl<'a> Directory<'a> {
                 .filter_map(|(key, value)| Some(((*key).to_owned(), value?.to_owned())));
             let labels = [(labels::HOSTNAME.to_owned(), name.clone())].into_iter().chain(known).collect();
             Node { name, labels, taints: taints.clone(), pods, closed: true, ..Node::default() }
-        };
-        witnesses.into_iter().enumerate().map(witness).collect()
+        });
+        witnesses.collect()
     }
 
     fn matching(&mut self, board: &Board<'a>, selector: &'a Selector) -> &[Seat] {
