@@ -33,7 +33,7 @@ async fn bench_settle_half() {
 }
 
 /// The same linear program as for the whole workload, over the pods that `survivors` keeps.
-const HALF_BOUND: f64 = 0.0;
+const HALF_BOUND: f64 = 31.95;
 
 async fn settle(is_halved: bool, bound: f64) {
     let fleet = Fleet::start(Options::default()).await;
@@ -96,9 +96,10 @@ async fn build(fleet: &Fleet, is_halved: bool) -> usize {
         (Api::<k8s_openapi::api::core::v1::Pod>::default_namespaced(fleet.client()), BTreeMap::new());
     let all =
         nodes.iter().zip(&claims).flat_map(|(node, claim)| node.pods.iter().map(move |key| (key, claim)));
-    for (key, claim) in survivors(all.collect(), is_halved) {
+    let homes: BTreeMap<_, _> = all.collect();
+    for key in survivors(snapshot.pending.iter().map(|pod| &pod.key).collect(), is_halved) {
         let app = key.name.split('-').next().unwrap();
-        let bound = pod(app, merged(specs[app].clone(), json!({"nodeName": claim["status"]["nodeName"]})));
+        let bound = pod(app, merged(specs[app].clone(), json!({"nodeName": homes[key]["status"]["nodeName"]})));
         let bound = merged(bound, json!({"metadata": {"name": &*key.name}}));
         api.create(&PostParams::default(), &serde_json::from_value(bound).unwrap()).await.unwrap();
         *counts.entry(app).or_insert(0) += 1;
@@ -109,7 +110,6 @@ async fn build(fleet: &Fleet, is_halved: bool) -> usize {
     fleet.put(sets).await;
     let pods = counts.values().sum();
     until_ready(fleet, pods).await;
-    eprintln!("replicas: {counts:?}");
     pods
 }
 
