@@ -46,7 +46,7 @@ pub struct Memory {
 /// What came of the call that a claim records, whether this process sent it or another.
 pub enum Earlier {
     /// The instance's ID, and what it is if EC2 has said.
-    Launched(String, Option<Instance>),
+    Launched(String, Option<Box<Instance>>),
     /// It may have launched an instance that EC2 does not list yet.
     InDoubt { may_repeat: bool },
     /// It has no instance for the claim, perhaps for a known cause.
@@ -94,16 +94,15 @@ pub async fn earlier_launch(shared: &Shared, claim: &NodeClaim) -> Result<Earlie
     };
     if let Some(id) = claim.instance_id() {
         let found = shared.cloud.instance(id).await?;
-        return Ok(
-            found.map_or_else(|| unlisted(false), |found| Earlier::Launched(id.to_owned(), Some(found)))
-        );
+        return Ok(found
+            .map_or_else(|| unlisted(false), |found| Earlier::Launched(id.to_owned(), Some(found.into()))));
     }
     let Some(launch_id) = claim.annotation(annotation::LAUNCH_ID) else { return Ok(Earlier::Nothing(None)) };
     let take = |instances: &[(String, Option<Instance>)]| {
         let (cluster, ids) =
             (shared.cluster(), instances.iter().map(|(id, _)| id.as_str()).collect::<Vec<_>>());
         let (id, instance) = instances[shared.fleets.ledger().take(&cluster, claim, &ids)?].clone();
-        Some(Earlier::Launched(id, instance))
+        Some(Earlier::Launched(id, instance.map(Box::new)))
     };
     let call = shared.fleets.ledger().call(launch_id);
     match call {
