@@ -89,7 +89,7 @@ pub struct Metrics {
     pub disruption_decisions: Counters,
     pub fleet_price: PoolGauge,
     pub available_saving: Gauge<f64, AtomicU64>,
-    pub saved: Counter<f64, AtomicU64>,
+    pub saved: Gauge<f64, AtomicU64>,
     pub moved_pods: Counters,
     pub moves_called_off: Counters,
     pub search_seconds: Histogram,
@@ -164,7 +164,7 @@ impl Metrics {
                 registry,
                 "disruption_saved_usd_per_hour",
                 "What moves have taken off the fleet's price",
-                Counter::default(),
+                Gauge::default(),
             ),
             moved_pods: own_counters(
                 "disruption_moved_pods",

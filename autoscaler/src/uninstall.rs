@@ -31,6 +31,7 @@ pub async fn release_pool(shared: &Shared, pool: &Arc<NodePool>) -> Result<(), F
 pub async fn release_claim(shared: &Shared, claim: &Arc<NodeClaim>) -> Result<(), Fault> {
     let nodes = shared.cluster().nodes_of(claim);
     for node in nodes {
+        let node = shared.edit(&node, disruption::unmark).await?;
         shared.remove_finalizer(&disown(shared, &node, &**claim).await?, finalizer::TERMINATION).await?;
     }
     tracing::warn!(claim = claim.name_any(), "left a node running, because its NodeClaim goes with a CRD");

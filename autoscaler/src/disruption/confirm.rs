@@ -2,22 +2,28 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Node};
-use keelson_api::karpenter::names::{condition as types, taint};
+use keelson_api::karpenter::names::condition as types;
 use keelson_api::karpenter::{ConsolidationPolicy, DisruptionReason, NodePool};
+use keelson_planner::{Effort, PodKey, Snapshot};
 use keelson_runtime::kubernetes;
 use kube::ResourceExt;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
 
 use super::budgets::{Budgets, Room};
 use super::guards::{self, PodBudgets};
 use super::order::{Order, Source};
 use super::{halts, review};
-use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, pods_on_node_afresh};
+use crate::cluster::{ClaimExt, Cluster, Pod, pods_on_node_afresh};
 use crate::fault::Fault;
-use crate::node_pool;
 use crate::shared::Shared;
+use crate::{node_pool, provision};
+
+const STALE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A passing fault means that the cluster has moved on, and is not held against the nodes.
 pub async fn afresh(shared: &Shared, order: &Order) -> Result<(), Fault> {
@@ -56,31 +62,54 @@ fn by_cache(shared: &Shared, order: &Order) -> Result<(), Fault> {
         .sources
         .iter()
         .try_for_each(|source| pool_allows(&cluster, order.reason, source, now))
-        .map_err(moved_on)?;
-    let replacements: Vec<_> = order.replacements.iter().map(ClaimExt::target_name).collect();
-    let mut existing = order
-        .places
-        .values()
-        .filter(|name| !replacements.contains(name))
-        .collect::<BTreeSet<_>>()
-        .into_iter();
-    match existing.find(|name| !is_open(&cluster, name)) {
-        Some(name) => Err(Fault::passing(
-            "DestinationLost",
-            format!("{name}, which pods were to move to, takes none any more"),
-        )),
-        None => Ok(()),
+        .map_err(moved_on)
+}
+
+/// As [`afresh`], but a watch that has just failed is given time to recover, so that a launch is not wasted.
+pub async fn before_deleting(shared: &Shared, order: &Order) -> Result<(), Fault> {
+    let end = Instant::now() + STALE_PATIENCE;
+    while by_cache(shared, order).is_err_and(|fault| fault.reason == halts::STALE) && Instant::now() < end {
+        sleep(Duration::from_secs(1)).await;
     }
+    afresh(shared, order).await?;
+    let replacements: Vec<_> = order.replacements.iter().map(ClaimExt::target_name).collect();
+    let (mut places, mut pods) = (order.places.clone(), Vec::new());
+    places.retain(|_, place| !replacements.contains(place));
+    let snapshot = {
+        let cluster = shared.cluster();
+        // A surged pod has its successor already.
+        let staying = order.sources.iter().flat_map(|source| cluster.pods.group(&source.node));
+        let moving = staying.filter(|pod| pod.has_successor() && places.contains_key(pod.key()));
+        pods.extend(moving.map(|pod| pod.planned.clone()));
+        if pods.is_empty() {
+            return Ok(());
+        }
+        provision::with_pods_seated(&cluster, &shared.catalogue, &shared.options, Timestamp::now())
+    };
+    match spawn_blocking(move || without_room(snapshot, pods)).await {
+        Ok(None) => Ok(()),
+        Ok(Some(pod)) => {
+            Err(Fault::passing("RoomTaken", format!("the room for the pod {pod} has been taken meanwhile")))
+        }
+        Err(why) => {
+            Err(Fault::new("PlanningFailed", format!("planning failed, which is a fault in keelson: {why}")))
+        }
+    }
+}
+
+/// One of the pods that were meant for existing nodes, if it fits none any more. Other pods come and go, so
+/// it need not be the node that it was meant for.
+pub fn without_room(mut snapshot: Snapshot, pods: Vec<keelson_planner::Pod>) -> Option<PodKey> {
+    let keys: BTreeSet<_> = pods.iter().map(|pod| pod.key.clone()).collect();
+    for node in &mut snapshot.nodes {
+        node.promised = node.pods.extract_if(.., |pod| keys.contains(&pod.key)).map(|pod| pod.key).collect();
+    }
+    (snapshot.pending, snapshot.pools, snapshot.options.effort) = (pods, Vec::new(), Effort::FirstFit);
+    keelson_planner::plan(&snapshot).unschedulable.pop().map(|stuck| stuck.pod)
 }
 
 fn moved_on(fault: Fault) -> Fault {
     Fault { passing: true, ..fault }
-}
-
-fn is_open(cluster: &Cluster, name: &str) -> bool {
-    let node = cluster.node_named_in_plans(name).and_then(|name| cluster.nodes.get(&name));
-    node.is_some_and(|node| node.is_ready() && !node.has_taint(taint::DISRUPTED))
-        && cluster.claim_named_in_plans(name).is_none_or(|claim| !claim.is_deleting())
 }
 
 fn pool_allows(

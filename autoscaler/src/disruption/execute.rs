@@ -19,7 +19,7 @@ use super::moves::Stage;
 use super::order::{Order, Source};
 use super::{confirm, prices, surge, turns};
 use crate::claim::disrupted_taint;
-use crate::cluster::{ClaimExt, NodeExt};
+use crate::cluster::{ClaimExt, Cluster, NodeExt};
 use crate::fault::Fault;
 use crate::provision;
 use crate::shared::Shared;
@@ -37,10 +37,14 @@ pub async fn run(shared: &Shared, order: Order, runway: &Mutex<()>) {
         let message = format!("the removal is called off: {fault}");
         tracing::info!(claims = names(&order), reason = fault.reason, "{message}");
         shared.metrics.moves_called_off.count(&[("reason", &format!("{:?}", order.reason).to_lowercase())]);
+        let mut cluster = shared.cluster();
+        // Whatever the cause, launching in vain is not repeated at once.
+        let is_setback = !fault.passing
+            || order.replacements.iter().any(|it| cluster.claims.get(&it.name_any()).is_some());
         for Source { claim, .. } in &order.sources {
             shared.note(&claim.object_ref(&()), "DisruptionBlocked", &message);
-            if !fault.passing {
-                shared.cluster().moves.setbacks.note_node(
+            if is_setback {
+                cluster.moves.setbacks.note_node(
                     claim.uid().unwrap_or_default(),
                     &fault.message,
                     Timestamp::now(),
@@ -66,7 +70,7 @@ async fn carry_out(shared: &Shared, order: &Order, runway: &Mutex<()>) -> Result
     let is_led = shared.options.steer_pods && !order.places.is_empty();
     let turn = if is_led { timeout(RUNWAY_PATIENCE, runway.lock()).await.ok() } else { None };
     if order.reason != DisruptionReason::Empty {
-        confirm::afresh(shared, order).await?;
+        confirm::before_deleting(shared, order).await?;
         replacements_ready(shared, order)?;
     }
     let landing = Landing::before(&shared.cluster(), order, Timestamp::now());
@@ -128,6 +132,19 @@ async fn launch(shared: &Shared, order: &Order) -> Result<Price, Fault> {
             outcome => return outcome,
         }
         confirm::while_waiting(shared, order)?;
+        give_way_to_early_drains(&mut shared.cluster(), order);
+    }
+}
+
+/// A source may expire or be interrupted meanwhile. Its pods then need the replacements as soon as they start.
+fn give_way_to_early_drains(cluster: &mut Cluster, order: &Order) {
+    for source in &order.sources {
+        if cluster.claims.get(&source.claim.name_any()).is_none_or(|claim| claim.is_deleting()) {
+            cluster.moves.update(order.id, |progress| {
+                progress.unopened.clear();
+                source.pods.iter().for_each(|pod| drop(progress.places.remove(pod.key())));
+            });
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 
 use crate::catalogue::Market;
 use crate::cluster::Cluster;
-use crate::fault::Fault;
+use crate::fault::{self, Fault};
 
 pub const CLASS_TERMINATING: &str = "NodeClassTerminating";
 
@@ -52,7 +52,7 @@ pub fn of_pool(cluster: &Cluster, pool: &NodePool) -> Result<(), Fault> {
     match statuses
         .into_iter()
         .flat_map(|status| &status.conditions)
-        .find(|condition| condition.reason == "Stale")
+        .find(|condition| condition.reason == fault::STALE)
     {
         Some(stale) => Err(Fault::new(
             "NodeClassStale",

@@ -82,7 +82,9 @@ impl Landing {
             return;
         }
         let paid = price + outcome.extra_price;
-        shared.metrics.saved.inc_by(order.price.less(paid).dollars());
+        // The first nodes of a staged move cost more than they save, and their followers make up for it.
+        let gone: Price = order.sources.iter().map(|source| source.price).sum();
+        shared.metrics.saved.inc_by(gone.dollars() - paid.dollars());
         if order.ceiling.is_some_and(|ceiling| paid > ceiling) {
             let why =
                 "when its workload was last moved it needed a further node, so the move saved too little";

@@ -39,7 +39,7 @@ use self::order::Order;
 use self::report::Reporter;
 use self::review::Review;
 use self::search::Searcher;
-pub use self::strays::undo_all;
+pub use self::strays::{undo_all, unmark};
 use crate::cluster::Cluster;
 use crate::fault::Fault;
 use crate::shared::Shared;
@@ -85,7 +85,7 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
         if !moves.is_empty() {
             let cluster = &mut *shared.cluster();
             review = self::review(shared, cluster);
-            send(order::for_moves(cluster, &mut review, moves, shared.options.steer_pods));
+            send(order::for_moves(cluster, &mut review, &prices, moves, shared.options.steer_pods));
         }
         report::set_metrics(shared, &review, &searcher, &prices);
         reporter.report(shared, &review, &searcher, &prices).await;

@@ -130,7 +130,9 @@ impl Moves {
                 pods.extend(node.pods.extract_if(.., |pod| progress.places.contains_key(&pod.key)));
             }
             for pod in pods {
-                nodes.get_mut(&progress.places[&pod.key]).map(|node| node.pods.push(pod));
+                if let Some(node) = nodes.get_mut(&progress.places[&pod.key]) {
+                    node.pods.push(pod);
+                }
             }
         }
         preparing().flat_map(|progress| progress.places.keys()).collect()

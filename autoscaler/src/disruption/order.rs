@@ -35,6 +35,7 @@ pub struct Source {
     pub claim: Arc<NodeClaim>,
     pub node: String,
     pub pods: Vec<Arc<Pod>>,
+    pub price: Price,
     /// For its condition.
     pub why: String,
 }
@@ -49,20 +50,26 @@ pub fn for_empty_nodes(cluster: &mut Cluster, review: &mut Review, prices: &Pric
             (prices.get(&name).copied().unwrap_or_default(), Motive::Saving { toll: Price::ZERO });
         let removal =
             Move { sources: vec![name], followers: Vec::new(), motive, price, plan: Plan::default() };
-        begin(cluster, review, DisruptionReason::Empty, removal, false)
+        begin(cluster, review, prices, DisruptionReason::Empty, removal, false)
     });
     orders.collect()
 }
 
 /// The cluster may have changed during the search, so `review` is a new one.
-pub fn for_moves(cluster: &mut Cluster, review: &mut Review, moves: Vec<Move>, steers: bool) -> Vec<Order> {
+pub fn for_moves(
+    cluster: &mut Cluster,
+    review: &mut Review,
+    prices: &Prices,
+    moves: Vec<Move>,
+    steers: bool,
+) -> Vec<Order> {
     let orders = moves.into_iter().filter_map(|found| {
         let reason = if found.motive == Motive::Outdated {
             DisruptionReason::Drifted
         } else {
             DisruptionReason::Underutilized
         };
-        begin(cluster, review, reason, found, steers)
+        begin(cluster, review, prices, reason, found, steers)
     });
     orders.collect()
 }
@@ -71,6 +78,7 @@ pub fn for_moves(cluster: &mut Cluster, review: &mut Review, moves: Vec<Move>, s
 fn begin(
     cluster: &mut Cluster,
     review: &mut Review,
+    prices: &Prices,
     reason: DisruptionReason,
     found: Move,
     steers: bool,
@@ -104,6 +112,7 @@ fn begin(
     let sources: Vec<_> = standings
         .map(|it| Source {
             node: it.node.name_any(),
+            price: prices.get(&it.claim.target_name()).copied().unwrap_or_default(),
             why: why(reason, it.outdated, &found),
             claim: it.claim,
             pods: it.pods,

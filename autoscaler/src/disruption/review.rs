@@ -24,7 +24,7 @@ use crate::time::after;
 const LEAST_WAIT: Duration = Duration::from_secs(10);
 /// A node takes no moved pods this close to its end, or in the last quarter of a shorter life.
 const LAST_DAYS: Duration = Duration::from_secs(3600);
-/// A drain that has lasted this long is not counted on to make room in the budget.
+/// A drain or a launch that has lasted this long is not counted on to make room in the budget.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 pub const SETTLING: &str = "ConsolidateAfter";
 
@@ -140,6 +140,22 @@ impl Reviewer<'_> {
             || self.sources.contains(claim.target_name().as_str())
     }
 
+    fn is_stuck(&self, claim: &NodeClaim) -> bool {
+        let deleted = claim.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        deleted
+            .or_else(|| claim.since(types::DISRUPTION_REASON))
+            .is_some_and(|since| after(since, STUCK_AFTER) <= self.now)
+    }
+
+    /// Whether a pod that is planned for a node will come soon, unlike a buffer's or one that a drain is stuck on.
+    fn is_coming(&self, key: &PodKey) -> bool {
+        self.cluster.pod(key).is_some_and(|pod| {
+            let claim =
+                pod.node.as_deref().and_then(|node| self.cluster.claim_of(self.cluster.nodes.get(node)?));
+            claim.is_none_or(|claim| !self.is_stuck(claim))
+        })
+    }
+
     fn rules(&self, pool: &NodePool, nodes: &[(&Arc<NodeClaim>, Arc<Node>)]) -> Result<Rules, Fault> {
         let settings =
             node_pool::read(pool, self.cluster.features).map_err(|why| why.at("its pool is not valid"))?;
@@ -152,9 +168,9 @@ impl Reviewer<'_> {
             Budgets::read(&disruption.budgets).map_err(|why| Fault::new("Budget", why).at("in its pool"))?;
         let mut room = Room::new(&budgets, nodes.len(), self.now);
         for (claim, node) in nodes {
-            let deleted = claim.metadata.deletion_timestamp.as_ref();
-            if deleted.is_some_and(|time| after(time.0, STUCK_AFTER) <= self.now) {
-                room.stuck.push(format!("{} is still draining", claim.name_any()));
+            if self.is_stuck(claim) {
+                let doing = if claim.is_deleting() { "draining" } else { "waiting for its replacement" };
+                room.stuck.push(format!("{} is still {doing}", claim.name_any()));
             } else if self.is_leaving(claim, node) {
                 room.leaving += 1;
             } else if !node.is_ready() {
@@ -228,12 +244,14 @@ impl Reviewer<'_> {
         if self.destinations.contains(name.as_str()) {
             return Err(Fault::passing(RECEIVING, "pods of other nodes are moving to it"));
         }
-        let expected = awaited.iter().find(|pod| pod.buffer().is_none());
+        let expected = awaited.iter().filter(|pod| self.is_coming(pod)).min();
         let settling = (aim != DisruptionReason::Drifted && self.now < settles).then(|| {
             Fault::passing(SETTLING, "a pod came or went less than its pool's consolidateAfter ago")
         });
-        standing.wait =
-            expected.map(|_| Fault::passing(SETTLING, "pods are planned for it")).or(settling).or(obstacle);
+        standing.wait = expected
+            .map(|pod| Fault::passing(SETTLING, format!("the pod {pod} is planned for it")))
+            .or(settling)
+            .or(obstacle);
         Ok(aim)
     }
 
@@ -246,6 +264,10 @@ impl Reviewer<'_> {
         if rules.settings.consolidate_after.is_none() {
             return Err(Fault::new("ConsolidationOff", "its pool has consolidateAfter: Never"));
         }
+        // Even an empty one, since it may be meant for pods whose turn has not come.
+        if moves.has_respite(&standing.claim.target_name(), self.now) {
+            return Err(Fault::passing(RECEIVING, "a move has chosen it for pods within the last 5 minutes"));
+        }
         if is_empty {
             return Ok(DisruptionReason::Empty);
         }
@@ -254,9 +276,6 @@ impl Reviewer<'_> {
                 "NotEmpty",
                 "it is in use, and its pool has consolidationPolicy: WhenEmpty",
             ));
-        }
-        if moves.has_respite(&standing.claim.target_name(), self.now) {
-            return Err(Fault::passing(RECEIVING, "pods were moved to it within the last 5 minutes"));
         }
         let mut setbacks =
             standing.pods.iter().filter_map(|pod| Some((pod, moves.setbacks.of_workload(pod.workload)?)));

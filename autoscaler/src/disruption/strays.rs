@@ -1,18 +1,22 @@
 //! Undoes what no move in hand accounts for: that of a move which was called off, or cut short by a restart.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use keelson_api::karpenter::NodeClaim;
-use keelson_api::karpenter::names::{annotation, condition as types, taint};
+use keelson_api::karpenter::names::{annotation, condition as types, label, taint};
 use kube::{Resource, ResourceExt};
 
 use super::{AT_ONCE, guards, report_failure, surge};
 use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, Surge, pods_on_node_afresh};
 use crate::fault::Fault;
 use crate::shared::Shared;
+use crate::time::after;
+
+const ADOPTED_AFTER: Duration = Duration::from_secs(120);
 
 #[derive(Debug, PartialEq)]
 pub enum Stray {
@@ -39,22 +43,27 @@ pub async fn sweep(shared: &Shared) {
 pub async fn undo_all(shared: &Shared) {
     let (pods, nodes) = {
         let cluster = shared.cluster();
-        let sources: Vec<_> =
-            cluster.moves.sources().into_iter().filter_map(|it| cluster.node_named_in_plans(it)).collect();
-        let marked =
-            cluster.nodes.iter().filter(|node| node.has_taint(taint::LEAVING)).map(|node| node.name_any());
-        (surged(&cluster).cloned().collect::<Vec<_>>(), marked.chain(sources).collect::<Vec<_>>())
+        // The claims may be gone already.
+        let own = cluster.nodes.iter().filter(|node| node.labels().contains_key(label::NODE_CLASS));
+        let marked = own.filter(|node| node.has_taint(taint::LEAVING) || node.has_taint(taint::DISRUPTED));
+        (
+            surged(&cluster).cloned().collect::<Vec<_>>(),
+            marked.map(|node| node.name_any()).collect::<Vec<_>>(),
+        )
     };
     for pod in pods {
         report_failure(surge::undo(shared, &pod).await.map_err(Fault::from));
     }
-    let unmark = |node: &mut Node| {
-        [taint::LEAVING, taint::DISRUPTED].into_iter().for_each(|key| node.remove_taint(key))
-    };
     let unmarking = |name: String| async move {
         report_failure(shared.edit_latest(&name, unmark).await.map_err(Fault::from))
     };
     futures::stream::iter(nodes).for_each_concurrent(AT_ONCE, unmarking).await;
+}
+
+/// Takes off all that a move or a drain puts on a node.
+pub fn unmark(node: &mut Node) {
+    [taint::LEAVING, taint::DISRUPTED].into_iter().for_each(|key| node.remove_taint(key));
+    node.labels_mut().retain(|key, value| key != label::EXCLUDE_FROM_LOAD_BALANCERS || value != "karpenter");
 }
 
 fn surged(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
@@ -72,7 +81,7 @@ pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
         claim.is_some_and(|claim| !is_going(claim))
     };
     let mut strays: Vec<_> = surged(cluster).filter(stays).cloned().map(Stray::Surge).collect();
-    let awaited = cluster.nominations.targets();
+    let (awaited, has_surges) = (cluster.nominations.targets(), !strays.is_empty());
     for claim in cluster.own_claims().filter(|claim| !is_going(claim)) {
         let (name, node) = (claim.target_name(), cluster.nodes_of(claim).pop());
         let is_tainted = node
@@ -89,11 +98,16 @@ pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
         };
         let pods: Vec<_> =
             node.iter().flat_map(|node| cluster.pods.group(&node.name_any())).cloned().collect();
-        // One that pods have come to meanwhile is kept for as long as they are there.
+        // One that other pods have settled on is theirs. The successor of a failed surge is about to go.
+        let is_adopted = !has_surges
+            && pods.iter().any(|pod| pod.is_workload() && pod.is_ready)
+            && claim.since(types::INITIALIZED).is_some_and(|since| after(since, ADOPTED_AFTER) <= now);
         let is_used = awaited.contains(name.as_str())
             || pods.iter().any(|pod| pod.is_workload())
             || guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
-        if replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting())) {
+        if is_adopted
+            || replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting()))
+        {
             strays.push(Stray::Successor(claim.clone()));
         } else if !is_used && cluster.nominations.is_complete {
             strays.push(Stray::Replacement(claim.clone()));

@@ -80,7 +80,7 @@ fn begin_move(cluster: &mut Cluster) -> Order {
         plan: Plan { placements, ..Plan::default() },
     };
     let mut review = reviewed(cluster, 60);
-    order::for_moves(cluster, &mut review, vec![found], true).remove(0)
+    order::for_moves(cluster, &mut review, &Default::default(), vec![found], true).remove(0)
 }
 
 #[test]
@@ -349,4 +349,31 @@ fn what_a_restart_cut_short_is_undone_unless_its_drain_has_begun() {
     assert_eq!(strays(json!({}), false), ["Surge", "Marks", "Replacement"]);
     assert_eq!(strays(json!({}), true), ["Surge", "Marks"]);
     assert_eq!(strays(json!({"metadata": {"deletionTimestamp": at(0)}}), false), ["Successor"]);
+}
+
+#[test]
+fn a_pod_that_a_drain_is_stuck_on_does_not_hold_the_node_that_it_is_planned_for() {
+    let mut cluster = busy(json!({"budgets": []}), json!({}));
+    put(&mut cluster, fixture::claim("old", &RUNNING, json!({"metadata": {"deletionTimestamp": at(0)}})));
+    put(&mut cluster, fixture::node("old", json!({})));
+    put(&mut cluster, fixture::k8s_pod("stuck", json!({"spec": {"nodeName": "old"}})));
+    cluster.nominations.place(&fixture::pod("stuck", json!({})), "nodeclaim/n0", &Default::default(), at(0));
+    assert_eq!([aim(&cluster, 299), aim(&cluster, 300)], [stays("ConsolidateAfter"), Ok(Underutilized)]);
+}
+
+#[test]
+fn a_pod_whose_room_was_taken_needs_room_on_some_other_node() {
+    let large = json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": "1500m"}}}]}});
+    let mut cluster = busy(json!({}), large.clone());
+    begin_move(&mut cluster);
+    let homeless = |cluster: &Cluster| {
+        let snapshot =
+            crate::provision::with_pods_seated(cluster, &Default::default(), &fixture::options(), at(60));
+        confirm::without_room(snapshot, vec![fixture::pod("web", large.clone()).planned]).is_some()
+    };
+    assert!(!homeless(&cluster));
+    put(&mut cluster, fixture::k8s_pod("rival", merged(large.clone(), json!({"spec": {"nodeName": "n1"}}))));
+    assert!(homeless(&cluster));
+    put(&mut cluster, fixture::node("unmanaged", json!({})));
+    assert!(!homeless(&cluster));
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use keelson_api::karpenter::names::condition as types;
+use keelson_api::karpenter::names::{annotation, condition as types};
 use keelson_api::karpenter::{NodeClaim, NodePool};
 use kube::ResourceExt;
 
@@ -46,12 +46,20 @@ fn worth(cluster: &Cluster, claim: &NodeClaim, now: Timestamp) -> impl Ord + use
     let pods: Vec<_> = node.iter().flat_map(|node| cluster.pods.group(&node.name_any())).cloned().collect();
     let is_protected = node.is_some_and(|node| disruption::is_protected(claim, &node, &pods, now));
     let workload = pods.iter().filter(|pod| pod.is_workload()).count();
-    (is_protected, workload, claim.is(types::INITIALIZED), claim.is(types::LAUNCHED), claim.created())
+    // The replacement of a move that was called off is what the pool has too many.
+    let is_wanted = claim.annotation(annotation::REPLACES).is_none();
+    (
+        is_protected,
+        is_wanted,
+        workload,
+        claim.is(types::INITIALIZED),
+        claim.is(types::LAUNCHED),
+        claim.created(),
+    )
 }
 
 #[cfg(test)]
 mod tests {
-    use keelson_api::karpenter::names::annotation;
     use serde_json::json;
 
     use super::*;

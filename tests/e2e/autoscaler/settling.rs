@@ -99,7 +99,8 @@ async fn build(fleet: &Fleet, is_halved: bool) -> usize {
     let homes: BTreeMap<_, _> = all.collect();
     for key in survivors(snapshot.pending.iter().map(|pod| &pod.key).collect(), is_halved) {
         let app = key.name.split('-').next().unwrap();
-        let bound = pod(app, merged(specs[app].clone(), json!({"nodeName": homes[key]["status"]["nodeName"]})));
+        let bound =
+            pod(app, merged(specs[app].clone(), json!({"nodeName": homes[key]["status"]["nodeName"]})));
         let bound = merged(bound, json!({"metadata": {"name": &*key.name}}));
         api.create(&PostParams::default(), &serde_json::from_value(bound).unwrap()).await.unwrap();
         *counts.entry(app).or_insert(0) += 1;

@@ -35,6 +35,8 @@ pub(super) struct Board<'a> {
     destinations: Vec<usize>,
     /// For each class, how many destinations are known to be of no use to it.
     passed: Vec<usize>,
+    /// For each node of the fleet that might go to save money: how many such nodes waste more, and whether it is due.
+    ranks: Vec<Option<(usize, bool)>>,
 }
 
 /// Pods of one shape.
@@ -105,12 +107,16 @@ impl<'a> Board<'a> {
             },
             destinations: Vec::new(),
             passed: vec![0; shapes.len()],
+            ranks: vec![None; whole.nodes.len()],
             dimensions,
         }
     }
 
     /// Nodes that are closed or have not started take no moved pod.
-    pub fn set_destinations(&mut self, nodes: impl Iterator<Item = usize>) {
+    pub fn set_destinations(&mut self, nodes: impl Iterator<Item = usize>, by_waste: &[usize]) {
+        for (rank, source) in by_waste.iter().map(|source| &self.sources[*source]).enumerate() {
+            self.ranks[source.node] = Some((rank, source.candidate.is_due));
+        }
         self.destinations =
             nodes.filter(|node| !self.nodes[*node].closed && !self.nodes[*node].in_flight).collect();
     }
@@ -251,12 +257,15 @@ impl<'a> Board<'a> {
         self.passed[class]
     }
 
+    /// A node that is not due and wastes more than the group's is no place for them: its own pods should move.
     fn places(&self, class: usize, first: usize, group: &[usize]) -> impl Iterator<Item = usize> {
-        let is_leaving = move |node: usize| group.iter().any(|source| self.sources[*source].node == node);
-        self.destinations[first..]
-            .iter()
-            .copied()
-            .filter(move |node| self.holds(*node, class) && !is_leaving(*node))
+        let leaving = move || group.iter().map(|source| self.sources[*source].node);
+        let own_rank = leaving().next().and_then(|node| self.ranks[node]).map_or(0, |(rank, _)| rank);
+        self.destinations[first..].iter().copied().filter(move |node| {
+            self.holds(*node, class)
+                && self.ranks[*node].is_none_or(|(rank, is_due)| is_due || rank >= own_rank)
+                && leaving().all(|source| source != *node)
+        })
     }
 
     fn holds(&self, node: usize, class: usize) -> bool {

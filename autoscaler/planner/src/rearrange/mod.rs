@@ -1,14 +1,17 @@
 //! Moves: sets of nodes whose pods can go to other nodes, existing or new.
 //!
 //! One plan for all movable pods tells what each pod should cost (`values`), and so which nodes waste
-//! money. Those are then tried a few at a time (`search`), each group by a real plan over the part of the
-//! cluster that concerns it (`excerpt`). A move that is found changes the `board` for the next.
+//! money. Those are then tried a few at a time (`search`), each group by a real plan (`trial`) over the
+//! part of the cluster that concerns it (`excerpt`). A move that is found starts if its `quota` allows, and
+//! changes the `board` for the next.
 
 mod board;
 mod ceiling;
 mod excerpt;
+mod quota;
 mod search;
 mod toll;
+mod trial;
 mod values;
 
 use std::collections::BTreeMap;

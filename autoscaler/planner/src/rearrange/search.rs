@@ -4,15 +4,10 @@ use std::collections::BTreeMap;
 
 use super::board::{Board, Source};
 use super::excerpt::Directory;
+use super::trial::Trial;
 use super::values::Values;
-use super::{Fleet, Motive, Move, Quota, Rearrangement, Verdict, ceiling};
-use crate::catalogue::CapacityType;
-use crate::check::audit;
-use crate::labels;
-use crate::plan::Plan;
+use super::{Fleet, Motive, Rearrangement, Verdict};
 use crate::price::Price;
-use crate::snapshot::Effort;
-use crate::solve::plan;
 
 /// The most sources of a move. More would pack little better, and one that fails calls off them all.
 const LARGEST_MOVE: usize = 8;
@@ -22,28 +17,20 @@ const LARGEST_STAGED_MOVE: usize = 4;
 const LARGEST_OUTLOOK: usize = 48;
 /// The most plans that one search makes. It bounds the time without a clock.
 const TRIALS: usize = 128;
-/// Of those, the most for moves that start now. The next search starts more.
-const MOST_MOVES: usize = 32;
+/// Of those, the most for outdated nodes. A pool that can replace none must not use up all.
+const OUTDATED_TRIALS: usize = 48;
 /// Of those, the most for nodes that by estimate have nothing to save.
 const LONG_SHOTS: usize = 8;
 
-struct Search<'a> {
-    fleet: &'a Fleet,
-    board: Board<'a>,
-    directory: Directory<'a>,
+pub(super) struct Search<'a> {
+    pub fleet: &'a Fleet,
+    pub board: Board<'a>,
+    pub directory: Directory<'a>,
     values: Values<'a>,
     /// By pool, the nodes that start to go.
-    started: BTreeMap<&'a str, usize>,
-    trials: usize,
-    found: Rearrangement,
-}
-
-/// A plan for the pods of a group of sources.
-struct Trial {
-    group: Vec<usize>,
-    plan: Plan,
-    /// The node of each placement.
-    hosts: Vec<usize>,
+    pub started: BTreeMap<&'a str, usize>,
+    pub trials: usize,
+    pub found: Rearrangement,
 }
 
 /// Finds the moves to start now, and for each candidate that stays, the reason.
@@ -64,7 +51,10 @@ pub fn rearrange(fleet: &Fleet) -> Rearrangement {
     others.sort_by(|a, b| wasted[*b].total_cmp(&wasted[*a]).then(search.name(*a).cmp(search.name(*b))));
     search.choose_destinations(&others);
     search.replace(&outdated);
-    search.save(&others);
+    // What cannot start must not take the room that other nodes could move to now.
+    let (open, frozen): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| search.quota(*it).whole > 0);
+    search.save(&open);
+    search.save(&frozen);
     search.found
 }
 
@@ -79,87 +69,103 @@ impl<'a> Search<'a> {
             let when_full =
                 self.value(**index) + self.values.of_room(&candidate.pool, &self.board.free[*node]);
             candidate.refusals > 0
+                || self.quota(**index).whole == 0
                 || !self.may_be_replaced(**index)
                 || candidate.price.dollars() - when_full < self.toll(&[**index]).dollars()
         };
         let keepers: Vec<_> =
             by_waste.iter().rev().filter(is_worth_filling).map(|it| self.source(*it).node).collect();
-        self.board.set_destinations((0..stays.len()).filter(|node| stays[*node]).chain(keepers));
+        self.board.set_destinations((0..stays.len()).filter(|node| stays[*node]).chain(keepers), by_waste);
     }
 
     fn replace(&mut self, outdated: &[usize]) {
-        for seed in self.least_tried_first(outdated) {
-            if self.is_judged(seed) {
-                continue;
+        for seed in self.in_turn(outdated) {
+            if !self.is_judged(seed)
+                && let Some(verdict) = self.try_outdated(seed, outdated)
+            {
+                self.judge(seed, verdict);
             }
-            let mut group = self.group_of(seed, outdated, self.quota(seed).free.min(LARGEST_MOVE));
-            let verdict = loop {
-                if !self.can_start(&group) || self.trials >= TRIALS {
-                    break Verdict::Waits;
-                }
-                match self.try_group(&group) {
-                    Ok(trial) => break self.start(trial),
-                    Err(verdict) if group.len() == 1 => break verdict,
-                    Err(_) => group.truncate(group.len() / 2),
-                }
-            };
-            self.judge(seed, verdict);
         }
+    }
+
+    /// Returns why the seed stays, if it does.
+    fn try_outdated(&mut self, seed: usize, outdated: &[usize]) -> Option<Verdict> {
+        if !self.can_start(&[seed]) {
+            return Some(Verdict::Waits);
+        }
+        let mut group = self.group_of(seed, outdated, self.quota(seed).free.min(LARGEST_MOVE));
+        while self.trials < OUTDATED_TRIALS {
+            match self.try_group(&group) {
+                Ok(trial) => {
+                    self.start(trial);
+                    return None;
+                }
+                Err(verdict) if group.len() == 1 => return Some(verdict),
+                Err(_) => group.truncate(1),
+            }
+        }
+        Some(Verdict::Untried)
     }
 
     fn save(&mut self, by_waste: &[usize]) {
         let mut hopeless = Vec::new();
-        for seed in self.least_tried_first(by_waste) {
-            if self.is_judged(seed) {
-                continue;
-            }
-            if self.is_hopeful(seed) {
-                let verdict = self.try_seed(seed, by_waste);
-                self.judge(seed, verdict);
-            } else {
-                hopeless.push(seed);
+        for seed in self.in_turn(by_waste) {
+            // A move that was found for the seed may turn out better without it.
+            while !self.is_judged(seed) {
+                if !self.is_hopeful(seed) {
+                    hopeless.push(seed);
+                    break;
+                }
+                match self.try_seed(seed, by_waste) {
+                    Ok(trial) => self.take(trial),
+                    Err(verdict) => self.judge(seed, verdict),
+                }
             }
         }
         let limit = TRIALS.min(self.trials + LONG_SHOTS);
         for seed in hopeless {
-            let elsewhere = self.cost_elsewhere(seed);
-            let verdict = match self.try_before(limit, seed) {
-                _ if self.is_judged(seed) => continue,
-                Some(Ok(trial)) => self.take(trial),
-                Some(Err(verdict)) => verdict,
-                None if !self.may_be_replaced(seed) => Verdict::StaysSpot,
-                None if elsewhere.is_infinite() => Verdict::Untried,
-                None => Verdict::SavesTooLittle { elsewhere: Price::from_dollars(elsewhere), tried: false },
-            };
-            self.judge(seed, verdict);
+            if !self.is_judged(seed) {
+                match self.try_long_shot(seed, limit) {
+                    Ok(trial) => self.take(trial),
+                    Err(verdict) => self.judge(seed, verdict),
+                }
+            }
         }
-        // A node that was refused itself may have been chosen as a destination since.
-        for source in by_waste.iter().map(|source| &self.board.sources[*source]) {
-            if self.board.pinned.contains(source.node) {
-                self.found.verdicts.insert(source.candidate.node.clone(), Verdict::Receives);
+        // Also a node that was refused itself, and has been chosen as a destination since.
+        for source in by_waste {
+            if self.board.pinned.contains(self.source(*source).node) {
+                self.judge(*source, Verdict::Receives);
             }
         }
     }
 
-    fn try_before(&mut self, limit: usize, seed: usize) -> Option<Result<Trial, Verdict>> {
-        (self.trials < limit && !self.is_judged(seed) && self.may_be_replaced(seed))
-            .then(|| self.try_group(&[seed]))
+    fn try_long_shot(&mut self, seed: usize, limit: usize) -> Result<Trial, Verdict> {
+        if !self.may_be_replaced(seed) {
+            return Err(Verdict::StaysSpot);
+        }
+        if self.trials < limit {
+            return self.try_group(&[seed]);
+        }
+        Err(match self.cost_elsewhere(seed) {
+            f64::INFINITY => Verdict::Untried,
+            dollars => Verdict::SavesTooLittle { elsewhere: Price::from_dollars(dollars), tried: false },
+        })
     }
 
     /// With as many others as the budget allows, then with fewer, then with more than it allows at once.
-    fn try_seed(&mut self, seed: usize, by_waste: &[usize]) -> Verdict {
+    fn try_seed(&mut self, seed: usize, by_waste: &[usize]) -> Result<Trial, Verdict> {
         let size = match self.can_start(&[seed]) {
             true => self.quota(seed).whole.min(LARGEST_MOVE),
             false => (by_waste.len() / 8).clamp(LARGEST_STAGED_MOVE, LARGEST_OUTLOOK),
         };
+        if self.trials >= TRIALS {
+            return Err(Verdict::Untried);
+        }
         let mut group = self.group_of(seed, by_waste, size);
         let largest = group.clone();
         let refusal = loop {
-            if self.trials >= TRIALS {
-                return Verdict::Untried;
-            }
             match self.try_group(&group) {
-                Ok(trial) => return self.take(trial),
+                Ok(trial) => return Ok(self.without_riders(trial, false)),
                 Err(verdict) if group.len() == 1 => break verdict,
                 Err(_) => group.truncate(group.len().div_ceil(3)),
             }
@@ -169,13 +175,12 @@ impl<'a> Search<'a> {
             let group = &mixed[..size.min(mixed.len())];
             if group.len() > size / 2
                 && group != largest
-                && self.trials < TRIALS
                 && let Ok(trial) = self.try_group(group)
             {
-                return self.take(trial);
+                return Ok(self.without_riders(trial, true));
             }
         }
-        refusal
+        Err(refusal)
     }
 
     /// The seed and others of its pool and capacity type.
@@ -194,7 +199,12 @@ impl<'a> Search<'a> {
         suits: impl Fn(&Source<'_>) -> bool,
     ) -> Vec<usize> {
         let (own, mut group) = (self.source(seed), vec![seed]);
-        if own.candidate.goes_alone || !self.may_be_replaced(seed) {
+        let is_sociable = |index: usize| {
+            let candidate = self.source(index).candidate;
+            let is_stuck = candidate.motive == Motive::Outdated && candidate.refusals > 0;
+            !candidate.goes_alone && !is_stuck && self.may_be_replaced(index)
+        };
+        if !is_sociable(seed) {
             return group;
         }
         let is_free = |index: &usize| {
@@ -202,9 +212,8 @@ impl<'a> Search<'a> {
             *index != seed
                 && !self.board.gone.contains(other.node)
                 && !self.board.pinned.contains(other.node)
-                && !other.candidate.goes_alone
                 && other.candidate.is_due == own.candidate.is_due
-                && self.may_be_replaced(*index)
+                && is_sociable(*index)
                 && suits(other)
         };
         let mut others: Vec<_> = among.iter().copied().filter(is_free).collect();
@@ -213,168 +222,6 @@ impl<'a> Search<'a> {
         });
         group.extend(others.into_iter().filter(|other| self.is_hopeful(*other)).take(size.saturating_sub(1)));
         group
-    }
-
-    fn try_group(&mut self, group: &[usize]) -> Result<Trial, Verdict> {
-        let destinations = self.board.destinations_for(group);
-        let nodes = self.directory.excerpt(&self.board, group, &destinations);
-        let pods = group.iter().flat_map(|source| &self.source(*source).pods);
-        let pending = pods.map(|(pod, _)| (*pod).clone()).collect();
-        let mut pools = self.board.pools_without(self.freed_by(group));
-        if !self.may_be_replaced(group[0]) {
-            pools.clear();
-        }
-        // A plan that buys nothing is quick, and there can be one for every node.
-        self.trials += usize::from(!pools.is_empty());
-        let (can_start, excerpt) = (self.can_start(group), &mut self.board.blank);
-        let whole = std::mem::replace(&mut excerpt.pools, pools);
-        (excerpt.pending, excerpt.nodes, excerpt.options.effort) = (pending, nodes, Effort::Quick);
-        let mut plan = if can_start { audit(excerpt, plan(excerpt)).0 } else { plan(excerpt) };
-        (excerpt.pending, excerpt.nodes, excerpt.pools) = (Vec::new(), Vec::new(), whole);
-
-        if let Some(stuck) = plan.unschedulable.pop() {
-            return Err(if self.may_be_replaced(group[0]) {
-                Verdict::NoPlace(stuck)
-            } else {
-                Verdict::StaysSpot
-            });
-        }
-        if self.source(group[0]).candidate.motive != Motive::Outdated {
-            self.make_it_pay(group, &mut plan)?;
-        }
-        let mut hosts = Vec::new();
-        for placement in &mut plan.placements {
-            let host = placement.node.parse().ok().and_then(|place: usize| destinations.get(place));
-            let host = *host.ok_or(Verdict::Untried)?;
-            placement.node.clone_from(&self.board.nodes[host].name);
-            hosts.push(host);
-        }
-        Ok(Trial { group: group.to_vec(), plan, hosts })
-    }
-
-    fn make_it_pay(&self, group: &[usize], plan: &mut Plan) -> Result<(), Verdict> {
-        let (price, toll, pools) = (self.price(group), self.toll(group), &self.board.blank.pools);
-        if plan.price() + toll > price {
-            return Err(Verdict::SavesTooLittle { elsewhere: plan.price(), tried: true });
-        }
-        ceiling::impose(plan, price.less(toll), pools);
-        if let ([source], [node]) = (group, plan.nodes.as_mut_slice())
-            && self.source(*source).is_spot
-            && node.offerings[0].capacity_type == CapacityType::Spot
-        {
-            ceiling::keep_cheapest_spot(node, pools).map_err(Verdict::FewSpotTypes)?;
-        }
-        let is_varied = plan.nodes.iter().all(|node| ceiling::has_enough_values(node, pools));
-        if is_varied { Ok(()) } else { Err(Verdict::FewValues) }
-    }
-
-    /// Starts a move for saving, or notes that it will follow. Returns the verdict on its first source.
-    fn take(&mut self, trial: Trial) -> Verdict {
-        let can_start = self.can_start(&trial.group);
-        let trial = if can_start { self.without_twins(trial) } else { trial };
-        self.found.saving = self.found.saving + self.price(&trial.group).less(trial.plan.price());
-        if can_start {
-            return self.start(trial);
-        }
-        // Smaller moves would otherwise keep taking the room that this one waits for.
-        if self.can_start(&trial.group[..1]) {
-            let pool = &self.source(trial.group[0]).candidate.pool;
-            self.started.insert(pool, usize::MAX);
-        }
-        self.carry_out(&trial);
-        trial.group.iter().for_each(|source| self.judge(*source, Verdict::Waits));
-        Verdict::Waits
-    }
-
-    /// A source that would be replaced by its like had better stay, and take pods itself.
-    fn without_twins(&mut self, mut trial: Trial) -> Trial {
-        let gain = |search: &Self, it: &Trial| {
-            search.price(&it.group).less(search.toll(&it.group) + it.plan.price())
-        };
-        loop {
-            let is_twin = |source: &usize| {
-                let Source { candidate, node, .. } = self.source(*source);
-                let own = self.board.nodes[*node].label(labels::INSTANCE_TYPE);
-                trial
-                    .plan
-                    .nodes
-                    .iter()
-                    .any(|new| new.price == candidate.price || own == Some(&new.instance_types[0]))
-            };
-            let Some(twin) = trial.group[1..].iter().rposition(is_twin) else { return trial };
-            let mut fewer = trial.group.clone();
-            fewer.remove(twin + 1);
-            match self.try_group(&fewer) {
-                Ok(rival) if gain(self, &rival) >= gain(self, &trial) => trial = rival,
-                _ => return trial,
-            }
-        }
-    }
-
-    fn start(&mut self, trial: Trial) -> Verdict {
-        self.board.book(self.freed_by(&trial.group), &trial.plan);
-        self.carry_out(&trial);
-        let (mut sources, mut followers) = (Vec::new(), Vec::new());
-        for &source in &trial.group {
-            let candidate = self.source(source).candidate;
-            if self.quota(source).free > 0 {
-                *self.started.entry(&candidate.pool).or_default() += 1;
-                sources.push(candidate.node.clone());
-                self.judge(source, Verdict::Goes);
-            } else {
-                followers.push(candidate.node.clone());
-                self.judge(source, Verdict::Waits);
-            }
-        }
-        let motive = match self.source(trial.group[0]).candidate.motive {
-            Motive::Outdated => Motive::Outdated,
-            Motive::Saving { .. } => Motive::Saving { toll: self.toll(&trial.group) },
-        };
-        self.found.moves.push(Move {
-            sources,
-            followers,
-            motive,
-            price: self.price(&trial.group),
-            plan: trial.plan,
-        });
-        Verdict::Goes
-    }
-
-    fn carry_out(&mut self, trial: &Trial) {
-        let seats = self.board.carry_out(&trial.group, &trial.plan, &trial.hosts);
-        self.directory.add(&self.board, seats);
-    }
-
-    /// A group that is larger than a pool's whole budget starts once all of that is free.
-    fn can_start(&self, group: &[usize]) -> bool {
-        self.found.moves.len() < MOST_MOVES
-            && group.iter().all(|source| {
-                let Quota { free, whole } = self.quota(*source);
-                self.source(*source).candidate.is_due
-                    && free >= self.in_pool_of(*source, group).min(whole).max(1)
-            })
-    }
-
-    /// The sources that make room within their pools' limits. Those of a staged move stay too long for that.
-    fn freed_by<'g>(&self, group: &'g [usize]) -> &'g [usize] {
-        let is_staged = self.can_start(group)
-            && group.iter().any(|it| self.in_pool_of(*it, group) > self.quota(*it).free);
-        if is_staged { &group[..1] } else { group }
-    }
-
-    fn in_pool_of(&self, source: usize, group: &[usize]) -> usize {
-        group
-            .iter()
-            .filter(|other| self.source(**other).candidate.pool == self.source(source).candidate.pool)
-            .count()
-    }
-
-    fn quota(&self, source: usize) -> Quota {
-        let candidate = self.source(source).candidate;
-        let allowance = self.fleet.allowances.get(&candidate.pool).copied().unwrap_or_default();
-        let quota = if candidate.motive == Motive::Outdated { allowance.outdated } else { allowance.saving };
-        let started = self.started.get(candidate.pool.as_str()).copied().unwrap_or_default();
-        Quota { free: quota.free.saturating_sub(started), whole: quota.whole.max(quota.free) }
     }
 
     fn is_hopeful(&mut self, source: usize) -> bool {
@@ -402,14 +249,10 @@ impl<'a> Search<'a> {
         1.0 - self.value(source) / self.source(source).candidate.price.dollars().max(f64::MIN_POSITIVE)
     }
 
-    fn may_be_replaced(&self, source: usize) -> bool {
-        let source = self.source(source);
-        self.fleet.replaces_spot || !source.is_spot || source.candidate.motive == Motive::Outdated
-    }
-
-    fn least_tried_first(&self, sources: &[usize]) -> Vec<usize> {
+    /// Those that are due first, and of those the least tried.
+    fn in_turn(&self, sources: &[usize]) -> Vec<usize> {
         let mut order = sources.to_vec();
-        order.sort_by_key(|source| self.source(*source).candidate.refusals);
+        order.sort_by_key(|it| (!self.source(*it).candidate.is_due, self.source(*it).candidate.refusals));
         order
     }
 
@@ -418,19 +261,24 @@ impl<'a> Search<'a> {
             || self.found.verdicts.contains_key(self.name(source))
     }
 
-    fn judge(&mut self, source: usize, verdict: Verdict) {
+    pub fn judge(&mut self, source: usize, verdict: Verdict) {
         self.found.verdicts.insert(self.name(source).to_owned(), verdict);
     }
 
-    fn price(&self, group: &[usize]) -> Price {
+    pub fn may_be_replaced(&self, source: usize) -> bool {
+        let source = self.source(source);
+        self.fleet.replaces_spot || !source.is_spot || source.candidate.motive == Motive::Outdated
+    }
+
+    pub fn price(&self, group: &[usize]) -> Price {
         group.iter().map(|source| self.source(*source).candidate.price).sum()
     }
 
-    fn toll(&self, group: &[usize]) -> Price {
+    pub fn toll(&self, group: &[usize]) -> Price {
         group.iter().filter_map(|source| self.source(*source).candidate.motive.toll()).sum()
     }
 
-    fn source(&self, source: usize) -> &Source<'a> {
+    pub fn source(&self, source: usize) -> &Source<'a> {
         &self.board.sources[source]
     }
 

@@ -90,6 +90,40 @@ fn two_nodes_merge_across_shapes_wherever_they_stand_among_nodes_that_cannot_mov
 }
 
 #[test]
+fn a_node_does_not_ride_on_what_another_saves() {
+    let (merging, mut fleet) = (only("merge", &["c5a.xlarge", "m6a.xlarge"]), Fleet::default());
+    for app in ["a", "b"] {
+        add(&mut fleet, &merging, on_demand("c5a.xlarge"), pods_in("merge", app, 1, "cpu=1500m memory=6Gi"));
+    }
+    add(&mut fleet, &m5(), on_demand("m5.4xlarge"), pods_in("default", "web", 18, "cpu=500m"));
+    fleet.candidates[1].is_due = false;
+    let [found] = rearrange(&fleet).moves.try_into().unwrap();
+    assert_eq!(found.sources, ["default2"]);
+}
+
+#[test]
+fn neither_a_frozen_pool_nor_one_that_can_replace_nothing_holds_up_another() {
+    let [frozen, broken, open] = ["frozen", "broken", "open"].map(|name| only(name, &["m5.large"]));
+    let mut fleet = Fleet::default();
+    for index in 0..200 {
+        add(
+            &mut fleet,
+            &broken,
+            on_demand("m5.large"),
+            pods_in("broken", &format!("app{index}"), 1, "cpu=1"),
+        );
+        fleet.candidates[index].motive = Motive::Outdated;
+    }
+    fleet.snapshot.pools[0].not_ready = Some("it is broken".to_owned());
+    add(&mut fleet, &frozen, on_demand("m5.large"), replicas("small", 1, spec("cpu=900m", json!({}))));
+    add(&mut fleet, &open, on_demand("m5.large"), replicas("large", 1, spec("cpu=1", json!({}))));
+    allow(&mut fleet, "frozen", 0);
+    let found = rearrange(&fleet);
+    assert_eq!(found.verdicts["open201"], Verdict::Goes);
+    assert!(matches!(found.verdicts["broken0"], Verdict::NoPlace(_)));
+}
+
+#[test]
 fn a_node_splits_and_no_fallback_of_the_parts_undoes_the_saving() {
     let mut fleet = Fleet::default();
     add(&mut fleet, &m5(), on_demand("m5.4xlarge"), web(18, "cpu=500m", json!({})));
@@ -229,7 +263,9 @@ proptest! {
                 prop_assert!(found.verdicts.get(&placement.node).is_none_or(|it| *it == Verdict::Receives));
             }
             let dearest: Price = plan.nodes.iter().map(|node| node.offerings.last().unwrap().price).sum();
-            prop_assert!(!matches!(motive, Motive::Saving { toll } if dearest + *toll > *price));
+            if let Motive::Saving { toll } = motive {
+                prop_assert!(dearest + *toll <= *price);
+            }
         }
 
         // Each move was planned on an excerpt. The first needs no other to have happened, so all can be checked.
