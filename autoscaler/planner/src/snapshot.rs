@@ -63,6 +63,8 @@ pub enum Effort {
     Full,
     /// A tenth of the steps.
     Quick,
+    /// As `Quick` for many pods, and fewer steps for few. Enough to learn roughly what they would cost.
+    Brief,
     /// No search. Enough to learn whether pods fit.
     FirstFit,
 }

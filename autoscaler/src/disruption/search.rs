@@ -88,7 +88,8 @@ impl Searcher {
     fn take_in(&mut self, found: Rearrangement, review: &Review, digest: u64) -> Vec<Move> {
         self.refusals
             .retain(|name, (since, _)| review.nodes.get(name).is_some_and(|it| it.quiet_since == *since));
-        let mut has_more = found.verdicts.values().any(|verdict| *verdict == Verdict::Untried);
+        let mut untried = found.verdicts.iter().filter(|(_, verdict)| **verdict == Verdict::Untried);
+        let mut has_more = untried.any(|(name, _)| !self.refusals.contains_key(name));
         let refused = found.verdicts.iter().filter(|(_, verdict)| verdict.is_refusal());
         for (name, standing) in refused.filter_map(|(name, _)| review.nodes.get_key_value(name)) {
             let (_, count) = self.refusals.entry(name.clone()).or_insert((standing.quiet_since, 0));

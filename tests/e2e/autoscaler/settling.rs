@@ -48,7 +48,7 @@ async fn settle(is_halved: bool, bound: f64) {
     let (mut last, mut changed) = (0, started);
     while changed.elapsed() < REST {
         tokio::time::sleep(Duration::from_secs(5)).await;
-        let (evictions, claims) = (fleet.evictions().await, fleet.list(CLAIMS, "").await);
+        let (evictions, claims) = (fleet.evictions().await, fleet.until_launched().await);
         if std::mem::replace(&mut last, evictions) != evictions {
             changed = Instant::now();
             eprintln!(

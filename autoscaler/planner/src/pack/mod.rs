@@ -67,7 +67,7 @@ pub(crate) struct Bin {
 pub(crate) fn improve(problem: &Problem<'_>, given: Vec<Bin>) -> Vec<Bin> {
     let everything: Filling = problem.items.iter().map(|item| item.count).enumerate().collect();
     let (ceiling, mut search) = (cost(&given).0, Search::new(problem));
-    let is_small = exact::pairs(&everything) <= EXACT_PAIRS;
+    let is_small = exact::pairs(&everything) <= EXACT_PAIRS.min(2 * problem.effort);
     let mut best = given;
     if is_small {
         problem.keep_better(&mut best, exact::solve(problem, &everything, &problem.budgets));

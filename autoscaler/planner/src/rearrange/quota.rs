@@ -24,6 +24,7 @@ impl Search<'_> {
     }
 
     pub fn start(&mut self, trial: Trial) {
+        let trial = self.polished(trial);
         self.board.book(self.freed_by(&trial.group), &trial.plan);
         self.carry_out(&trial);
         let (mut sources, mut followers) = (Vec::new(), Vec::new());

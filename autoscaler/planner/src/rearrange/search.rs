@@ -6,7 +6,7 @@ use super::board::{Board, Source};
 use super::excerpt::Directory;
 use super::trial::Trial;
 use super::values::Values;
-use super::{Fleet, Motive, Rearrangement, Verdict};
+use super::{Fleet, Motive, Quota, Rearrangement, Verdict};
 use crate::price::Price;
 
 /// The most sources of a move. More would pack little better, and one that fails calls off them all.
@@ -19,6 +19,8 @@ const LARGEST_OUTLOOK: usize = 48;
 const TRIALS: usize = 128;
 /// Of those, the most for outdated nodes. A pool that can replace none must not use up all.
 const OUTDATED_TRIALS: usize = 48;
+/// Of those, the most for nodes that were tried in vain before. They take turns.
+const RETRIALS: usize = 8;
 /// Of those, the most for nodes that by estimate have nothing to save.
 const LONG_SHOTS: usize = 8;
 
@@ -108,17 +110,25 @@ impl<'a> Search<'a> {
     }
 
     fn save(&mut self, by_waste: &[usize]) {
-        let mut hopeless = Vec::new();
+        let (mut hopeless, mut retrials) = (Vec::new(), 0);
         for seed in self.in_turn(by_waste) {
+            let (is_retrial, before) = (self.source(seed).candidate.refusals > 0, self.trials);
             // A move that was found for the seed may turn out better without it.
             while !self.is_judged(seed) {
                 if !self.is_hopeful(seed) {
                     hopeless.push(seed);
                     break;
                 }
+                if is_retrial && retrials >= RETRIALS {
+                    self.judge(seed, Verdict::Untried);
+                    break;
+                }
                 match self.try_seed(seed, by_waste) {
                     Ok(trial) => self.take(trial),
-                    Err(verdict) => self.judge(seed, verdict),
+                    Err(verdict) => {
+                        retrials += if is_retrial { self.trials - before } else { 0 };
+                        self.judge(seed, verdict);
+                    }
                 }
             }
         }
@@ -139,14 +149,16 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// The estimate may be off, so each node is tried once after its pods have changed.
     fn try_long_shot(&mut self, seed: usize, limit: usize) -> Result<Trial, Verdict> {
         if !self.may_be_replaced(seed) {
             return Err(Verdict::StaysSpot);
         }
-        if self.trials < limit {
+        let estimate = self.cost_elsewhere(seed);
+        if self.trials < limit && (self.source(seed).candidate.refusals == 0 || estimate.is_infinite()) {
             return self.try_group(&[seed]);
         }
-        Err(match self.cost_elsewhere(seed) {
+        Err(match estimate {
             f64::INFINITY => Verdict::Untried,
             dollars => Verdict::SavesTooLittle { elsewhere: Price::from_dollars(dollars), tried: false },
         })
@@ -154,8 +166,10 @@ impl<'a> Search<'a> {
 
     /// With as many others as the budget allows, then with fewer, then with more than it allows at once.
     fn try_seed(&mut self, seed: usize, by_waste: &[usize]) -> Result<Trial, Verdict> {
+        let Quota { free, whole } = self.quota(seed);
         let size = match self.can_start(&[seed]) {
-            true => self.quota(seed).whole.min(LARGEST_MOVE),
+            // A small remainder of the budget is worth waiting out, since few nodes pack badly.
+            true => free.max(whole.min(LARGEST_STAGED_MOVE)).min(LARGEST_MOVE),
             false => (by_waste.len() / 8).clamp(LARGEST_STAGED_MOVE, LARGEST_OUTLOOK),
         };
         if self.trials >= TRIALS {
@@ -164,8 +178,8 @@ impl<'a> Search<'a> {
         let mut group = self.group_of(seed, by_waste, size);
         let largest = group.clone();
         let refusal = loop {
-            match self.try_group(&group) {
-                Ok(trial) => return Ok(self.without_riders(trial, false)),
+            match self.try_without_riders(&group, false) {
+                Ok(trial) => return Ok(trial),
                 Err(verdict) if group.len() == 1 => break verdict,
                 Err(_) => group.truncate(group.len().div_ceil(3)),
             }
@@ -175,9 +189,9 @@ impl<'a> Search<'a> {
             let group = &mixed[..size.min(mixed.len())];
             if group.len() > size / 2
                 && group != largest
-                && let Ok(trial) = self.try_group(group)
+                && let Ok(trial) = self.try_without_riders(group, true)
             {
-                return Ok(self.without_riders(trial, true));
+                return Ok(trial);
             }
         }
         Err(refusal)

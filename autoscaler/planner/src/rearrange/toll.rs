@@ -8,9 +8,11 @@ use crate::price::Price;
 pub const RESPITE: Duration = Duration::from_secs(300);
 
 /// Of the node's price. Prices move and pods land imperfectly, so less would be undone by the next move.
-const LEAST_SHARE: f64 = 0.07;
-/// In dollars an hour for an ordinary pod: an eviction has to earn about 15 cents a month.
-const PER_EVICTION: f64 = 0.0002;
+const LEAST_SHARE: f64 = 0.06;
+/// On top, in dollars an hour for an ordinary pod: an eviction has to earn about 70 cents a month.
+const PER_EVICTION: f64 = 0.001;
+/// The most of both, so that even the cheapest node goes when its pods fit on others.
+const GREATEST_SHARE: f64 = 0.5;
 /// Under `Balanced`, the share of a pool's price that is saved over the share of its pods that is disturbed.
 const BALANCE: f64 = 0.5;
 
@@ -32,6 +34,8 @@ pub fn eviction_cost(priority: i32, deletion_cost: i32) -> f64 {
 pub fn toll(price: Price, evictions: f64, balanced: Option<PoolTotals>) -> Price {
     let share =
         balanced.map_or(0.0, |pool| BALANCE * pool.price.dollars() * (1.0 + evictions) / pool.cost.max(1.0));
-    let dollars = (LEAST_SHARE * price.dollars()).max(PER_EVICTION * evictions).max(share);
+    let dollars = (LEAST_SHARE * price.dollars() + PER_EVICTION * evictions)
+        .min(GREATEST_SHARE * price.dollars())
+        .max(share);
     Price::from_dollars(dollars).max(Price::from_nanodollars(1))
 }

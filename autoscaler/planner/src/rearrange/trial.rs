@@ -1,11 +1,9 @@
 //! A real plan for the pods of some nodes, and whether it pays.
 
-use super::board::Source;
 use super::search::Search;
 use super::{Motive, Verdict, ceiling};
 use crate::catalogue::CapacityType;
 use crate::check::audit;
-use crate::labels;
 use crate::plan::Plan;
 use crate::price::Price;
 use crate::snapshot::Effort;
@@ -20,6 +18,27 @@ pub(super) struct Trial {
 
 impl Search<'_> {
     pub fn try_group(&mut self, group: &[usize]) -> Result<Trial, Verdict> {
+        // A plan that buys nothing is quick, and there can be one for every node.
+        self.trials += usize::from(self.may_be_replaced(group[0]));
+        self.plan_for(group, Effort::Brief)
+    }
+
+    /// What is really bought is worth a longer search.
+    pub fn polished(&mut self, trial: Trial) -> Trial {
+        if trial.plan.nodes.is_empty() {
+            return trial;
+        }
+        let Ok(rival) = self.plan_for(&trial.group, Effort::Quick) else { return trial };
+        let is_swap =
+            |source: &usize| self.toll(&[*source]) > Price::ZERO && self.has_twin(*source, &rival.plan);
+        if rival.plan.price() < trial.plan.price() && !trial.group.iter().any(is_swap) {
+            rival
+        } else {
+            trial
+        }
+    }
+
+    fn plan_for(&mut self, group: &[usize], effort: Effort) -> Result<Trial, Verdict> {
         let destinations = self.board.destinations_for(group);
         let nodes = self.directory.excerpt(&self.board, group, &destinations);
         let pods = group.iter().flat_map(|source| &self.source(*source).pods);
@@ -28,11 +47,9 @@ impl Search<'_> {
         if !self.may_be_replaced(group[0]) {
             pools.clear();
         }
-        // A plan that buys nothing is quick, and there can be one for every node.
-        self.trials += usize::from(!pools.is_empty());
         let (can_start, excerpt) = (self.can_start(group), &mut self.board.blank);
         let whole = std::mem::replace(&mut excerpt.pools, pools);
-        (excerpt.pending, excerpt.nodes, excerpt.options.effort) = (pending, nodes, Effort::Quick);
+        (excerpt.pending, excerpt.nodes, excerpt.options.effort) = (pending, nodes, effort);
         let mut plan = if can_start { audit(excerpt, plan(excerpt)).0 } else { plan(excerpt) };
         (excerpt.pending, excerpt.nodes, excerpt.pools) = (Vec::new(), Vec::new(), whole);
 
@@ -72,29 +89,32 @@ impl Search<'_> {
         if is_varied { Ok(()) } else { Err(Verdict::FewValues) }
     }
 
-    /// Leaves out the sources that only ride on what the others save. A node that would be replaced by its like
-    /// may be one, and so may a seed that `saves_nothing_alone`. It had better stay, and take pods itself.
-    pub fn without_riders(&mut self, mut trial: Trial, saves_nothing_alone: bool) -> Trial {
-        let (seed, mut needed) = (trial.group[0], Vec::new());
-        while trial.group.len() > 1 && needed.len() < 2 && self.can_start(&trial.group[..1]) {
-            let is_suspect = |source: &&usize| {
-                !needed.contains(*source)
-                    && (saves_nothing_alone && **source == seed || self.has_twin(**source, &trial.plan))
-            };
-            let Some(&suspect) = trial.group.iter().rfind(is_suspect) else { break };
-            let fewer: Vec<_> = trial.group.iter().copied().filter(|source| *source != suspect).collect();
-            match self.try_group(&fewer) {
-                Ok(rival) if self.gain(&rival) >= self.gain(&trial) => trial = rival,
-                _ => needed.push(suspect),
-            }
+    /// As [`Self::try_group`], but without the sources that only ride on what the others save. A node that would
+    /// be replaced by its like is one: it had better stay, and take pods itself. So may a seed be that
+    /// `saves_nothing_alone`.
+    pub fn try_without_riders(
+        &mut self,
+        group: &[usize],
+        saves_nothing_alone: bool,
+    ) -> Result<Trial, Verdict> {
+        let mut trial = self.try_group(group)?;
+        if !self.can_start(&group[..1]) {
+            return Ok(trial);
         }
-        trial
+        while let Some(twin) = trial.group.iter().rposition(|source| self.has_twin(*source, &trial.plan)) {
+            trial.group.remove(twin);
+            trial = self.try_group(&trial.group)?;
+        }
+        if saves_nothing_alone && trial.group.len() > 1 && trial.group[0] == group[0] {
+            let rival = self.try_group(&trial.group[1..]).ok();
+            return Ok(rival.filter(|rival| self.gain(rival) >= self.gain(&trial)).unwrap_or(trial));
+        }
+        Ok(trial)
     }
 
+    /// A plan that pays has none for a source that goes alone.
     fn has_twin(&self, source: usize, plan: &Plan) -> bool {
-        let Source { candidate, node, .. } = self.source(source);
-        let own = self.board.nodes[*node].label(labels::INSTANCE_TYPE);
-        plan.nodes.iter().any(|new| new.price == candidate.price || own == Some(&new.instance_types[0]))
+        plan.nodes.iter().any(|new| new.price == self.source(source).candidate.price)
     }
 
     fn gain(&self, trial: &Trial) -> Price {

@@ -37,7 +37,7 @@ impl<'a> Values<'a> {
         afresh.nodes = others.map(|(node, _)| Node { closed: true, ..node.clone() }).collect();
         afresh.pending = pods().map(|(pod, _)| (*pod).clone()).collect();
         afresh.pools = board.pools_without(sources);
-        afresh.options.effort = Effort::Quick;
+        afresh.options.effort = Effort::Brief;
         values.share_out(board, &plan(&afresh));
         values
     }

@@ -39,6 +39,7 @@ use crate::snapshot::{Effort, PreferencePolicy, Snapshot};
 /// The steps of the search for a lower price: this many, or `EFFORT_PER_POD` for each pod if that is more.
 const EFFORT: usize = 12_000_000;
 const EFFORT_PER_POD: usize = 500;
+const BRIEF_PER_POD: usize = 600;
 
 /// All that stays the same while pods are placed.
 struct Scene<'a> {
@@ -79,6 +80,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         effort: match snapshot.options.effort {
             Effort::Full => effort,
             Effort::Quick => effort / 10,
+            Effort::Brief => (effort / 10).min(BRIEF_PER_POD * pending.len().max(40)),
             Effort::FirstFit => 0,
         },
     };

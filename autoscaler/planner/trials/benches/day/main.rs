@@ -31,7 +31,7 @@ fn days() {
         "| Seed | Controller | Dollars | Evictions | Again within 5 minutes | Pod-minutes waiting |\n|---|---|---|---|---|---|"
     );
     for (seed, controller) in (1..=3).flat_map(|seed| CONTROLLERS.map(|controller| (seed, controller))) {
-        let tally = day(controller, seed, 60).tally;
+        let tally = day(controller, seed, 40).tally;
         let (evictions, again) = (tally.evictions, tally.repeated_evictions);
         println!(
             "| {seed} | {controller:?} | {:.2} | {evictions} | {again} | {} |",

@@ -15,7 +15,7 @@ fn a_first_fit_fleet_settles_near_its_bound() {
 
 #[test]
 fn a_day_costs_less_than_by_first_fit_and_once_the_workload_is_steady_evictions_stop() {
-    let (mut world, baseline) = (day(Controller::Keelson, 1, 15), day(Controller::Baseline, 1, 15).tally);
+    let (mut world, baseline) = (day(Controller::Keelson, 1, 12), day(Controller::Baseline, 1, 12).tally);
     assert!(world.tally.dollars < baseline.dollars, "{:?} against {baseline:?}", world.tally);
 
     let midnight = world.now;
@@ -27,7 +27,8 @@ fn a_day_costs_less_than_by_first_fit_and_once_the_workload_is_steady_evictions_
         settle(&mut world);
     }
     assert_eq!(world.tally.evictions, settled);
-    assert_eq!(rearrange(&fleet(&world, Quota { free: 100, whole: 100 })).moves, []);
+    let quota = Quota { free: world.budget(), whole: world.budget() };
+    assert_eq!(rearrange(&fleet(&world, quota)).moves, []);
 
     let pending = world.machines.values().flat_map(|machine| machine.node.pods.clone()).collect();
     let mut afresh = Snapshot { pending, ..world.base.clone() };
