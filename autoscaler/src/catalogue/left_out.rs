@@ -68,7 +68,13 @@ pub fn explain(
 ) -> Option<String> {
     let (wanted, mut found) = (Wanted::new(reason, shape, pool), BTreeMap::<Obstacle, Found<'_>>::new());
     let unpriced = pool.instance_types.iter().map(|each| (Obstacle::Price, each, &each.unpriced));
-    let others = left_out.iter().flat_map(|LeftOut { instance_type, obstacle }| {
+    // A type that is too small here is so in any zone, though its copy there has only the estimate of its memory.
+    let tried = pool.instance_types.iter().filter(|each| wanted.least.is_some() && wanted.allows_some(each));
+    let tried: BTreeSet<_> = tried.map(|each| &each.name).collect();
+    let others = left_out
+        .iter()
+        .filter(|it| it.obstacle != Obstacle::Subnet || !tried.contains(&it.instance_type.name));
+    let others = others.flat_map(|LeftOut { instance_type, obstacle }| {
         [&instance_type.offerings, &instance_type.unpriced].map(|all| (*obstacle, instance_type, all))
     });
     for (obstacle, each, offerings) in unpriced.chain(others).filter(|(_, each, _)| wanted.has_room_on(each))
@@ -121,9 +127,10 @@ impl<'a> Wanted<'a> {
             PoolReason::TooLarge { resource, needed, most, .. } => {
                 wanted.shape = shape;
                 // Where a type on offer looks large enough, the difference is what DaemonSets take.
-                let alike = pool.instance_types.iter().filter(|each| {
-                    wanted.has_room_on(each) && each.offerings.iter().any(|it| wanted.allows(each, it))
-                });
+                let alike = pool
+                    .instance_types
+                    .iter()
+                    .filter(|each| wanted.has_room_on(each) && wanted.allows_some(each));
                 let taken = alike.map(|each| each.allocatable.get(resource) - most).max().unwrap_or(0);
                 wanted.least = Some((resource, needed.saturating_add(taken.max(0))));
             }
@@ -137,6 +144,10 @@ impl<'a> Wanted<'a> {
     fn has_room_on(&self, each: &InstanceType) -> bool {
         self.shape.is_none_or(|shape| shape.requests.fits_in(&each.allocatable))
             && self.least.is_none_or(|(resource, least)| each.allocatable.get(resource) >= least)
+    }
+
+    fn allows_some(&self, each: &InstanceType) -> bool {
+        each.offerings.iter().any(|offering| self.allows(each, offering))
     }
 
     fn allows(&self, each: &InstanceType, offering: &Offering) -> bool {
@@ -191,6 +202,38 @@ impl Found<'_> {
                     Vec::from_iter(self.zones.clone()).join(" or ")
                 )
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use keelson_planner::resources::{MEMORY, MIB};
+
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn a_type_that_proved_too_small_is_no_reason_for_another_subnet() {
+        let (mut market, class) = (fixture::market(), fixture::resolved_class());
+        let (learned, needed) = (5000 * MIB, 6000 * MIB);
+        let mut offer = market.offers(&class).iter().find(|it| &*it.name == "m5.large").unwrap().clone();
+        assert!(offer.allocatable.get(MEMORY) > needed);
+        offer.allocatable.set(MEMORY, learned);
+        let left_out = market.left_out(&class);
+        let said = |reason: &PoolReason, types: &[&str]| {
+            let mut pool = Pool { instance_types: [offer.clone()].into(), ..Pool::default() };
+            pool.requirements
+                .require(labels::INSTANCE_TYPE, keelson_planner::Requirement::one_of(types.to_vec()));
+            explain(reason, None, &pool, &class, &left_out)
+        };
+        for reason in [
+            PoolReason::TooLarge { resource: MEMORY.into(), needed, most: learned, given: Vec::new() },
+            PoolReason::DaemonsTooLarge { resource: MEMORY.into(), needed, allocatable: learned },
+        ] {
+            assert_eq!(said(&reason, &["m5.large"]), None);
+            // The pool has no offering of the larger type.
+            assert!(said(&reason, &["m5.large", "m5.xlarge"]).unwrap().ends_with("need one in c"));
         }
     }
 }
