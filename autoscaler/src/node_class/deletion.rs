@@ -17,6 +17,7 @@ use crate::shared::Shared;
 use crate::uninstall;
 use crate::wording::listed;
 
+pub(super) const CLEAN_UP_INCOMPLETE: &str = "CleanUpIncomplete";
 /// How long to look for things that the class is not known to have made.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -82,7 +83,7 @@ async fn or_give_up(
     };
     shared.warn(
         &class.object_ref(&()),
-        "CleanUpIncomplete",
+        CLEAN_UP_INCOMPLETE,
         &format!("cannot look for left-over {what}: {why}"),
     );
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use keelson_api::karpenter::EC2NodeClass;
 use keelson_api::karpenter::names::tag;
 use keelson_runtime::aws::{AwsError, Cause};
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::deletion::CLEAN_UP_INCOMPLETE;
 use super::profile_check::ProfileCheck;
 use super::profile_object;
 use crate::aws::{Cloud, Profile};
@@ -48,7 +49,7 @@ pub(super) async fn ensure(
 }
 
 /// Deletes every profile that was made for the class, those of earlier roles included. One that something else
-/// uses is left to be collected.
+/// uses, or may use, is left to be collected.
 pub(super) async fn delete_all(shared: &Shared, class: &EC2NodeClass) -> Result<(), Fault> {
     let (cloud, path) = (&shared.cloud, path(shared, class));
     let mut made = cloud.profiles_under(&path).await?;
@@ -61,14 +62,36 @@ pub(super) async fn delete_all(shared: &Shared, class: &EC2NodeClass) -> Result<
         if shared.cluster().classes.iter().any(|other| is_named(other)) {
             continue;
         }
-        match cloud.is_profile_in_use(&profile).await {
-            Ok(true) => {}
-            // Its claims are gone, and a class that could never reach EC2 must not be held back.
-            Err(error) if profile.path != path => return Err(error.into()),
-            Ok(false) | Err(_) => cloud.delete_profile(&profile).await?,
+        match fate(cloud.is_profile_in_use(&profile).await, profile.path == path)? {
+            Fate::InUse => {}
+            Fate::Unused => cloud.delete_profile(&profile).await?,
+            Fate::Unchecked(error) => {
+                let message = format!(
+                    "the instance profile {} is left to be collected, since it may be in use: {}",
+                    profile.name,
+                    Fault::from(error)
+                );
+                shared.warn(&class.object_ref(&()), CLEAN_UP_INCOMPLETE, &message);
+            }
         }
     }
     Ok(())
+}
+
+enum Fate {
+    InUse,
+    Unused,
+    Unchecked(AwsError),
+}
+
+/// A class that could never reach EC2 must not be held back by a profile that the sweep will find by its path.
+fn fate(is_in_use: Result<bool, AwsError>, is_under_own_path: bool) -> Result<Fate, AwsError> {
+    match is_in_use {
+        Ok(true) => Ok(Fate::InUse),
+        Ok(false) => Ok(Fate::Unused),
+        Err(error) if is_under_own_path => Ok(Fate::Unchecked(error)),
+        Err(error) => Err(error),
+    }
 }
 
 /// The profiles that a class asks for or has on record.
@@ -165,10 +188,23 @@ fn name_for(cluster: &str, path: &str, role: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use keelson_runtime::aws::Operation;
+
+    use super::*;
+
+    #[test]
+    fn a_profile_is_deleted_only_when_ec2_says_that_it_is_unused() {
+        let failed = || Err(AwsError::bad_reply(Operation::idempotent("ec2", "DescribeInstances"), ""));
+        assert!(matches!(fate(Ok(false), true), Ok(Fate::Unused)));
+        assert!(matches!(fate(Ok(true), true), Ok(Fate::InUse)));
+        assert!(matches!(fate(failed(), true), Ok(Fate::Unchecked(_))));
+        assert!(fate(failed(), false).is_err());
+    }
+
     #[test]
     fn the_name_is_pinned() {
         assert_eq!(
-            super::name_for("prod", "/karpenter/us-east-1/prod/uid/", "nodes"),
+            name_for("prod", "/karpenter/us-east-1/prod/uid/", "nodes"),
             "prod_7cf57a5a0e4daf1792c9063f"
         );
     }
