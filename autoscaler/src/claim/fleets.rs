@@ -133,6 +133,9 @@ impl Fleets {
             }
         };
         let sent = sent.await;
+        if let Ok(Some(call)) = &sent {
+            restamp(shared, &holders, &stamp_after_repeat(call, &launch.class)).await;
+        }
         let failed = |fault: Fault| {
             (fault.reason != CONFLICT).then(|| Call::Failed(fault, Instant::now() + REPEAT_PAUSE))
         };
@@ -208,17 +211,43 @@ async fn announce(
         (annotation::LAUNCH_TIME, Timestamp::now().to_string()),
     ];
     let mut annotations = Vec::from(launch.map(|(key, value)| (key.to_owned(), value)));
-    if let Some(class) = class {
-        annotations.extend(Stamp::of_class(&class.spec).annotations());
-        annotations.push((annotation::SECURITY_GROUP_IDS.to_owned(), class.security_group_ids.join(",")));
-        annotations.push((annotation::INSTANCE_PROFILE.to_owned(), class.instance_profile.clone()));
-    }
+    annotations.extend(class.into_iter().flat_map(stamp_of));
     let write = async |claim: &Arc<NodeClaim>| {
         shared.edit(claim, |claim| claim.annotations_mut().extend(annotations.clone())).await?;
         Ok(())
     };
     let writes: Vec<_> = claims.iter().map(write).collect();
     futures::stream::iter(writes).buffered(WRITES_AT_ONCE).collect().await
+}
+
+fn stamp_of(class: &ResolvedClass) -> Vec<(String, String)> {
+    let mut annotations = Vec::from(Stamp::of_class(&class.spec).annotations());
+    annotations.push((annotation::SECURITY_GROUP_IDS.to_owned(), class.security_group_ids.join(",")));
+    annotations.push((annotation::INSTANCE_PROFILE.to_owned(), class.instance_profile.clone()));
+    annotations
+}
+
+/// EC2 answers a repeat only if the first call never arrived or was the same, so its instances are of this
+/// version of the class. Otherwise they are of the version that was announced.
+fn stamp_after_repeat(call: &Call, class: &ResolvedClass) -> Vec<(String, String)> {
+    if matches!(call, Call::Answered(_)) { stamp_of(class) } else { Vec::new() }
+}
+
+/// A failure must not lose the call's reply. At worst the node drifts.
+async fn restamp(shared: &Shared, claims: &[Arc<NodeClaim>], stamp: &[(String, String)]) {
+    let write = async |old: &Arc<NodeClaim>| {
+        let (name, uid) = (old.name_any(), old.uid());
+        let change = |claim: &mut NodeClaim| {
+            if claim.uid() == uid {
+                claim.annotations_mut().extend(stamp.iter().cloned());
+            }
+        };
+        if let Err(error) = shared.edit_latest(&name, change).await {
+            tracing::warn!(claim = name, "cannot record the class that it was launched from: {error}");
+        }
+    };
+    let writes: Vec<_> = claims.iter().map(write).collect();
+    futures::stream::iter(writes).buffered(WRITES_AT_ONCE).collect::<()>().await;
 }
 
 async fn create_fleet(
@@ -245,6 +274,21 @@ mod tests {
 
     use super::*;
     use crate::fixture::{self, put};
+
+    #[test]
+    fn only_a_repeat_that_is_answered_takes_the_stamp_of_the_edited_class() {
+        let old = fixture::resolved_class();
+        let spec = fixture::class_with(json!({"userData": "new"})).spec;
+        let new = ResolvedClass { spec, security_group_ids: vec!["sg-2".into()], ..(*old).clone() };
+        for (call, class, groups) in
+            [(Call::Answered(Arc::default()), &new, "sg-2"), (Call::Arrived, &*old, "sg-1")]
+        {
+            let mut claim = fixture::claim("a", &[], json!({}));
+            claim.annotations_mut().extend([stamp_of(&old), stamp_after_repeat(&call, &new)].concat());
+            assert!(Stamp::of_class(&class.spec).is_on(&claim));
+            assert_eq!(claim.annotation(annotation::SECURITY_GROUP_IDS), Some(groups));
+        }
+    }
 
     #[test]
     fn no_instance_goes_to_two_claims_and_no_claim_takes_a_second() {
