@@ -159,6 +159,7 @@ pub fn resolved_class() -> Arc<ResolvedClass> {
         subnets: [("subnet-a1", "a"), ("subnet-b1", "b"), ("subnet-a2", "a")].map(subnet).into(),
         security_group_ids: vec!["sg-1".into()],
         images: ["amd64", "arm64"].map(image).into(),
+        has_empty_image_term: false,
         reservations: Vec::new(),
         placement: None,
         instance_profile: "profile".into(),

@@ -19,7 +19,11 @@ use crate::node_class::ResolvedClass;
 use crate::time::after;
 use crate::wording::listed;
 
-pub const POOL_REASONS: [&str; 2] = ["NodePoolDrifted", "RequirementsDrifted"];
+const POOL_EDIT: &str = "NodePoolDrifted";
+const CLASS_EDIT: &str = "NodeClassDrift";
+pub const POOL_REASONS: [&str; 2] = [POOL_EDIT, "RequirementsDrifted"];
+/// The reasons that only the maker of a claim's hashes can judge.
+pub const HASH_REASONS: [&str; 2] = [POOL_EDIT, CLASS_EDIT];
 const RESERVATION_DRIFT: &str = "CapacityReservationDrift";
 /// EC2 has just sold a younger claim's type, whatever its list says.
 const LISTING_PATIENCE: Duration = Duration::from_secs(3600);
@@ -61,7 +65,7 @@ pub fn against_pool(claim: &NodeClaim, pool: &PoolStandard) -> Option<Vec<Findin
             wanted: json!([key, written.operator, written.values]).to_string(),
         })
     });
-    let edit = edited(claim, &pool.stamp, POOL_REASONS[0], &format!("NodePool {}", claim.pool()), |_| true);
+    let edit = edited(claim, &pool.stamp, POOL_EDIT, &format!("NodePool {}", claim.pool()), |_| true);
     Some(edit.into_iter().chain(unmet).collect())
 }
 
@@ -84,7 +88,7 @@ pub fn against_class(
         placement_group(claim, resolved),
     ];
     let named = |it: Finding| Finding { message: format!("the {name} {}", it.message), ..it };
-    let edit = edited(claim, &class.stamp, "NodeClassDrift", &name, is_a_cause).filter(|_| !is_retagged);
+    let edit = edited(claim, &class.stamp, CLASS_EDIT, &name, is_a_cause).filter(|_| !is_retagged);
     let first = unlisted(claim, class, now).into_iter().chain(edit);
     Ok(first.chain(of_selectors.into_iter().flatten().map(named)).collect())
 }
@@ -131,6 +135,8 @@ fn image(claim: &NodeClaim, class: &ClassStandard, resolved: &ResolvedClass) -> 
         Some(image) => image,
         // AWS publishes the variants of a release one by one, so an alias's answer may be incomplete.
         None if resolved.spec.ami_selector_terms.iter().any(|term| term.alias.is_some()) => return None,
+        // That term may be the one for this type, with its image about to be published or shared.
+        None if resolved.has_empty_image_term => return None,
         None => "no image",
     };
     Some(Finding {

@@ -7,6 +7,7 @@ use std::fmt;
 use keelson_api::karpenter::names::annotation;
 use keelson_api::karpenter::{ClaimTemplate, EC2NodeClassSpec, NodeClaim};
 use keelson_runtime::util::digest;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::cluster::ClaimExt;
@@ -54,7 +55,7 @@ const OF_CLASS: Keys = Keys {
 pub enum Origin {
     /// Karpenter or nobody, so the hash says nothing here.
     Foreign,
-    /// A release that kept no records, and did not look for drift.
+    /// A release that did not look for drift, or this one for a claim that it took over and has yet to judge.
     Unrecorded,
     Recorded,
 }
@@ -93,6 +94,13 @@ impl Stamp {
             (self.keys.version.to_owned(), HASH_VERSION.to_owned()),
             (self.keys.record.to_owned(), record.to_string()),
         ]
+    }
+
+    /// Gives the claim the hash alone. A record is what says that it has been judged.
+    pub fn put_unrecorded(&self, claim: &mut NodeClaim) {
+        let [hash, version, (record, _)] = self.annotations();
+        claim.annotations_mut().extend([hash, version]);
+        claim.annotations_mut().remove(&record);
     }
 
     /// The record for a claim that has none. Its fields are known only if nothing has changed since.
@@ -211,7 +219,6 @@ fn keys_of<'a>(old: &'a Value, new: &'a Value) -> BTreeSet<&'a String> {
 
 #[cfg(test)]
 mod tests {
-    use kube::ResourceExt;
     use proptest::prelude::*;
 
     use super::*;

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::Namespace;
 use keelson_api::condition::Status;
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types, tag};
 use keelson_runtime::aws::{AwsError, Cause};
+use keelson_runtime::kubernetes;
+use keelson_runtime::reconcile::brakes::{PAUSED, is_on};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 use tokio::sync::Notify;
@@ -24,6 +27,7 @@ use crate::workers::backoff;
 
 /// With their volumes and interfaces, these fit one call as a rule.
 const CLAIMS_AT_ONCE: usize = 50;
+const PAUSED_REASON: &str = "Paused";
 
 type Keys = BTreeSet<String>;
 
@@ -74,16 +78,17 @@ async fn pass(shared: &Shared, standards: &Standards) -> bool {
     }
     let mut is_done = true;
     for ((name, keys), (class, tags, claims)) in &groups {
-        let mut denial = None;
+        let mut refusal = None;
         for claims in claims.chunks(CLAIMS_AT_ONCE) {
-            let outcome = match denial.clone() {
+            let outcome = match refusal.clone() {
                 Some(fault) => Err(fault),
                 None => retag(shared, class, tags, keys, claims).await,
             };
             is_done &= outcome == Ok(true);
             if let Err(fault) = outcome {
                 report(shared, name, claims, &fault).await;
-                denial = Some(fault).filter(|fault| fault.reason == Cause::Denied.reason());
+                refusal =
+                    Some(fault).filter(|it| [Cause::Denied.reason(), PAUSED_REASON].contains(&&*it.reason));
             }
         }
     }
@@ -98,6 +103,9 @@ async fn retag(
     keys: &Keys,
     claims: &[Arc<NodeClaim>],
 ) -> Result<bool, Fault> {
+    let (api, name) = (shared.api::<Namespace>(), &shared.context.namespace);
+    let namespace = kubernetes::call("read the controller's namespace", api.get_opt(name)).await?;
+    namespace.as_ref().map_or(Ok(()), unless_paused)?;
     let ids: Vec<_> = claims.iter().filter_map(|claim| claim.instance_id()).map(str::to_owned).collect();
     let instances = shared.cloud.attachments(&ids).await.map_err(explained)?;
     // The volumes of pods and the interfaces of the CNI are attached too, and were never the class's.
@@ -134,6 +142,16 @@ async fn retag(
         format!("changed the tags {} in place", crate::wording::listed(&Vec::from_iter(keys.clone())));
     listed.iter().for_each(|claim| shared.note(&claim.object_ref(&()), "Retagged", &message));
     Ok(is_written && listed.len() == claims.len())
+}
+
+/// A pause of disruption alone does not count, since no pod is moved.
+pub fn unless_paused(namespace: &Namespace) -> Result<(), Fault> {
+    if !is_on(Some(namespace.annotations()), PAUSED) {
+        return Ok(());
+    }
+    let message =
+        format!("the change of spec.tags is paused by {PAUSED} on the namespace {}", namespace.name_any());
+    Err(Fault::new(PAUSED_REASON, message))
 }
 
 fn explained(error: AwsError) -> Fault {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use keelson_api::condition::{Condition, Status};
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types, label};
 use keelson_planner::labels;
@@ -230,11 +231,15 @@ fn a_pool_that_has_left_a_class_drifts_its_nodes_whatever_became_of_that_class()
 
 #[test]
 fn these_are_not_drift() {
-    let harmless: [fn(&mut World); 8] = [
+    let harmless: [fn(&mut World); 9] = [
         |world| world.pool = json!({"maxPodsPerNode": 5, "weight": 3}),
         |world| world.pool = requiring(label::ZONE, "In", &["a", "c"]),
         |world| world.class = json!({"tagUpdatePolicy": "InPlace", "ipPrefixCount": 1}),
         |world| world.class = json!({"tagUpdatePolicy": "Replace"}),
+        |world| {
+            OF_CLASSES[2].0(world);
+            world.found().has_empty_image_term = true;
+        },
         // An alias lacks a variant, a young claim's type is not listed, and a reservation has ended.
         |world| drop(world.found().images.remove(0)),
         |world| world.label(label::INSTANCE_TYPE, "m0.large"),
@@ -254,31 +259,85 @@ fn these_are_not_drift() {
     }
 }
 
-#[test]
-fn an_inherited_claim_is_restamped_unless_it_has_drifted() {
-    let inherited = || {
-        let mut world = World::new();
-        world.claim.metadata.annotations = Some(fixture::map(&[
-            (annotation::POOL_HASH, "123"),
-            (annotation::POOL_HASH_VERSION, "v3"),
-            (annotation::CLASS_HASH, "456"),
-            (annotation::CLASS_HASH_VERSION, "v6"),
-        ]));
-        world
-    };
-    let mut world = inherited();
-    assert!(verdict::judge(&world.claim, &world.standards(), None, at(0)).needs_instance);
+/// A claim with Karpenter's hashes, which it may have marked for a reason.
+fn inherited(mark: Option<&str>) -> World {
+    let mut world = World::new();
+    world.claim.metadata.annotations = Some(fixture::map(&[
+        (annotation::POOL_HASH, "123"),
+        (annotation::POOL_HASH_VERSION, "v3"),
+        (annotation::CLASS_HASH, "456"),
+        (annotation::CLASS_HASH_VERSION, "v6"),
+    ]));
+    if let Some(reason) = mark {
+        world.claim.set_condition(Condition::new(types::DRIFTED, Status::True, reason, "inherited"));
+    }
     world.instance = instance(None);
+    world
+}
+
+#[test]
+fn an_inherited_claim_is_restamped_unless_its_hashes_have_drifted() {
+    let mut world = inherited(None);
+    assert!(verdict::judge(&world.claim, &world.standards(), None, at(0)).needs_instance);
     assert_eq!(world.drift(), "");
     assert_eq!(world.claim.annotation(annotation::SUBNET_ID), Some("subnet-a2"));
     world.instance = None;
     OF_CLASSES[0].0(&mut world);
     assert_eq!(world.drift(), OF_CLASSES[0].1);
 
-    let mut drifted = inherited();
-    (drifted.claim.status, drifted.instance) = (world.claim.status, instance(None));
-    assert_eq!(drifted.drift(), OF_CLASSES[0].1);
-    assert_eq!(drifted.claim.annotations(), inherited().claim.annotations());
+    for reason in ["NodePoolDrifted", "NodeClassDrift"] {
+        let mut drifted = inherited(Some(reason));
+        assert_eq!(drifted.drift(), format!("{reason}: inherited"));
+        assert_eq!(drifted.claim.annotations(), inherited(None).claim.annotations());
+    }
+}
+
+#[test]
+fn an_inherited_claims_old_image_is_excused_until_it_changes_again() {
+    // One that was handed back to Karpenter has an old record too.
+    for record in [None, Some((annotation::CLASS_FIELDS.to_owned(), "{}".to_owned()))] {
+        let mut world = inherited(None);
+        world.claim.annotations_mut().extend(record);
+        OF_CLASSES[1].0(&mut world);
+        // The hashes are written a pass before EC2 has described the instance.
+        let instance = world.instance.take();
+        assert_eq!(world.drift(), "");
+        world.instance = instance;
+        assert_eq!(world.drift(), "");
+        world.found().images[0].id = "ami-newer".into();
+        assert!(world.drift().starts_with("AMIDrift"));
+    }
+}
+
+#[test]
+fn an_inherited_mark_that_can_be_judged_lasts_as_long_as_its_cause() {
+    for (cause, expected) in [OF_POOLS[1], OF_CLASSES[1], OF_CLASSES[3]] {
+        let reason = expected.split(':').next();
+        assert_eq!(inherited(reason).drift(), "");
+        let mut world = inherited(reason);
+        cause(&mut world);
+        assert_eq!(world.drift(), expected);
+        (world.pool, world.resolved) = (json!({}), World::new().resolved);
+        assert_eq!(world.drift(), "");
+    }
+    let mut world = inherited(Some("SubnetDrift"));
+    OF_CLASSES[1].0(&mut world);
+    assert_eq!(world.drift(), "", "a mark for another reason takes no excuse away");
+}
+
+#[test]
+fn an_excuse_is_given_although_the_other_side_has_drifted_first() {
+    let mut world = World::new();
+    world.forget(&[annotation::POOL_FIELDS, annotation::CLASS_FIELDS]);
+    OF_CLASSES[1].0(&mut world);
+    let resolved = world.resolved.take();
+    assert_eq!(world.drift(), "");
+    OF_POOLS[0].0(&mut world);
+    assert_eq!(world.drift(), OF_POOLS[0].1);
+    world.resolved = resolved;
+    assert_eq!(world.drift(), OF_POOLS[0].1);
+    world.pool = json!({});
+    assert_eq!(world.drift(), "");
 }
 
 #[test]
@@ -328,4 +387,25 @@ fn tags_alone_are_due_in_place_and_so_is_what_an_unfinished_change_touched() {
     let unfinished = json!(["team", label::NODE_POOL]).to_string();
     world.claim.annotations_mut().insert(annotation::RETAGGING.into(), unfinished);
     assert_eq!((world.drift(), world.due()), (String::new(), vec!["team".to_owned()]));
+}
+
+#[test]
+fn tags_that_were_never_recorded_cannot_change_in_place() {
+    let mut world = World::new();
+    world.forget(&[annotation::CLASS_FIELDS]);
+    world.class = json!({"tagUpdatePolicy": "InPlace", "detailedMonitoring": true});
+    assert_eq!(world.drift(), "");
+    world.class["tags"] = json!({"team": "a"});
+    assert!(world.drift().starts_with("NodeClassDrift") && world.due().is_empty());
+}
+
+#[test]
+fn the_brake_stops_retagging_and_a_pause_of_disruption_does_not() {
+    let is_paused = |annotations: Value| {
+        let namespace = serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+        tags::unless_paused(&namespace).is_err()
+    };
+    let (brake, of_disruption) = ("keelson.dev/paused", annotation::PAUSE_DISRUPTION);
+    assert!(is_paused(json!({brake: "incident"})) && is_paused(json!({brake: "", of_disruption: ""})));
+    assert!(!is_paused(json!({brake: "false", of_disruption: "incident"})) && !is_paused(json!({})));
 }

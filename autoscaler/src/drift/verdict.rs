@@ -8,7 +8,7 @@ use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types};
 use kube::ResourceExt;
 
-use super::findings::{self, Finding, NeedsInstance, POOL_REASONS};
+use super::findings::{self, Finding, HASH_REASONS, NeedsInstance, POOL_REASONS};
 use super::record::{Origin, Stamp};
 use super::standard::Standards;
 use super::tags;
@@ -76,16 +76,21 @@ pub fn judge<'a>(
     verdict
 }
 
-/// What the other controller compared is lost, so its word stands. Its hashes stay too, for a way back.
+/// What the other controller hashed is lost, so its word on that stands. Its hashes stay too, for a way back.
 fn has_inherited_drift(claim: &NodeClaim) -> bool {
     let versions = [annotation::POOL_HASH_VERSION, annotation::CLASS_HASH_VERSION];
-    claim.is(types::DRIFTED) && versions.iter().all(|key| claim.annotation(key) != Some(HASH_VERSION))
+    HASH_REASONS.iter().any(|reason| is_marked(claim, reason))
+        && versions.iter().all(|key| claim.annotation(key) != Some(HASH_VERSION))
+}
+
+fn is_marked(claim: &NodeClaim, reason: &str) -> bool {
+    claim.condition(types::DRIFTED).is_some_and(|it| it.status == Status::True && it.reason == reason)
 }
 
 impl Verdict<'_> {
     fn adopt(&mut self, stamp: &Stamp) {
         if stamp.origin(&self.claim) == Origin::Foreign {
-            self.claim.to_mut().annotations_mut().extend(stamp.annotations());
+            stamp.put_unrecorded(self.claim.to_mut());
         }
     }
 
@@ -100,18 +105,20 @@ impl Verdict<'_> {
         }
     }
 
-    /// An upgrade rolls no node, so what a release that ignored drift left behind does not count.
+    /// No upgrade or takeover rolls a node, so what differs at the first look does not count, unless the claim
+    /// came marked for it.
     fn unexcused(&mut self, stamp: &Stamp, mut found: Vec<Finding>) -> Vec<Finding> {
         let excuses = self.claim.annotation(annotation::DRIFT_EXCUSED).into_iter();
         let mut excuses: Vec<_> = excuses.flat_map(|all| all.split(',')).map(str::to_owned).collect();
         found.retain(|finding| !excuses.contains(&finding.id()));
-        if stamp.origin(&self.claim) == Origin::Unrecorded && !self.claim.is(types::DRIFTED) {
+        if stamp.origin(&self.claim) == Origin::Unrecorded {
             let record = stamp.late_record(&self.claim);
-            excuses.extend(found.iter().map(Finding::id));
+            let old: Vec<_> = found.extract_if(.., |it| !is_marked(&self.claim, it.reason)).collect();
+            excuses.extend(old.iter().map(Finding::id));
             let excuses =
-                (!found.is_empty()).then(|| (annotation::DRIFT_EXCUSED.to_owned(), excuses.join(",")));
+                (!old.is_empty()).then(|| (annotation::DRIFT_EXCUSED.to_owned(), excuses.join(",")));
             self.claim.to_mut().annotations_mut().extend(excuses.into_iter().chain([record]));
-            self.excused.append(&mut found);
+            self.excused.extend(old);
         }
         found
     }

@@ -21,7 +21,20 @@ const NOT_FOUND: &str = "AMINotFound";
 /// An image, and its variant if it came from an alias.
 type Found = (Image, Option<Variant>);
 
-pub async fn find(shared: &Shared, terms: Vec<AmiSelectorTerm>) -> Result<Vec<SelectedAmi>, Fault> {
+pub struct Selection {
+    pub images: Vec<SelectedAmi>,
+    pub has_empty_term: bool,
+}
+
+impl Selection {
+    fn of_terms(found: Vec<Vec<Image>>) -> Self {
+        let has_empty_term = found.iter().any(Vec::is_empty);
+        let found = found.into_iter().flatten().map(|image| (image, None));
+        Self { images: newest_of_each_kind(found.collect(), None), has_empty_term }
+    }
+}
+
+pub async fn find(shared: &Shared, terms: Vec<AmiSelectorTerm>) -> Result<Selection, Fault> {
     let cloud = &shared.cloud;
     if let Some(alias) = terms.iter().find_map(|term| term.alias.as_deref()) {
         if terms.iter().any(|term| term.ssm_parameter.is_some()) {
@@ -30,14 +43,15 @@ pub async fn find(shared: &Shared, terms: Vec<AmiSelectorTerm>) -> Result<Vec<Se
                 "spec.amiSelectorTerms has an ssmParameter beside an alias",
             ));
         }
-        return by_alias(shared, alias).await.map_err(|fault| fault.at(&format!("the image alias {alias}")));
+        let images =
+            by_alias(shared, alias).await.map_err(|it| it.at(&format!("the image alias {alias}")))?;
+        return Ok(Selection { images, has_empty_term: false });
     }
-    let found = all_of(terms.iter().map(|term| by_term(cloud, term))).await?.concat();
-    let images = newest_of_each_kind(found.into_iter().map(|image| (image, None)).collect(), None);
-    if images.is_empty() {
+    let selection = Selection::of_terms(all_of(terms.iter().map(|term| by_term(cloud, term))).await?);
+    if selection.images.is_empty() {
         return Err(Fault::new(NOT_FOUND, why_none(cloud, &terms).await));
     }
-    Ok(images)
+    Ok(selection)
 }
 
 async fn why_none(cloud: &Cloud, terms: &[AmiSelectorTerm]) -> String {
@@ -249,6 +263,14 @@ mod tests {
         ];
         let kept = newest_of_each_kind(found.map(|image| (image, None)).into(), None);
         assert_eq!(kept.iter().map(|image| image.id.as_str()).collect::<Vec<_>>(), ["new", "only-arm"]);
+    }
+
+    #[test]
+    fn a_term_that_finds_nothing_is_noted() {
+        let term = |architecture| vec![image("a", architecture, 1, false)];
+        assert!(!Selection::of_terms(vec![term("x86_64"), term("arm64")]).has_empty_term);
+        let partial = Selection::of_terms(vec![term("x86_64"), Vec::new()]);
+        assert_eq!((partial.images.len(), partial.has_empty_term), (1, true));
     }
 
     #[test]

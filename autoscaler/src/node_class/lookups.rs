@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use keelson_api::condition::{Condition, Status};
 use keelson_api::karpenter::names::condition as types;
 use keelson_api::karpenter::{
-    AmiFamily, AmiSelectorTerm, EC2NodeClass, EC2NodeClassStatus, PlacementGroupSelector, SelectedAmi,
+    AmiFamily, AmiSelectorTerm, EC2NodeClass, EC2NodeClassStatus, PlacementGroupSelector,
     SelectedSecurityGroup, SelectedSubnet,
 };
 use keelson_planner::NodeSettings;
@@ -29,7 +29,7 @@ type ProfileQuestion = (Option<String>, Option<String>, Option<ObjectKey>);
 pub struct Lookups {
     subnets: Lookup<Vec<Term>, Vec<Subnet>>,
     security_groups: Lookup<Vec<Term>, Vec<SelectedSecurityGroup>>,
-    images: Lookup<Vec<AmiSelectorTerm>, Vec<SelectedAmi>>,
+    images: Lookup<Vec<AmiSelectorTerm>, images::Selection>,
     profile: Lookup<ProfileQuestion, String>,
     /// With the question that it is about.
     profile_check: Option<(ProfileQuestion, ProfileCheck)>,
@@ -113,7 +113,9 @@ impl Lookups {
             })
         };
         if held(types::AMIS_READY) && !status.amis.is_empty() {
-            self.images.recall(class.spec.ami_selector_terms.clone(), status.amis.clone());
+            // Status does not say what each term found.
+            let selection = images::Selection { images: status.amis.clone(), has_empty_term: true };
+            self.images.recall(class.spec.ami_selector_terms.clone(), selection);
         }
         if let Some(name) = status.instance_profile.clone().filter(|_| held(types::INSTANCE_PROFILE_READY)) {
             self.profile.recall(identity.clone(), name);
@@ -166,7 +168,8 @@ impl Lookups {
             settings: NodeSettings { placement_group_id: group.as_ref().map(|it| it.id.clone()), ..settings },
             subnets: subnets.cloned().collect(),
             security_group_ids: self.security_groups.answer()?.iter().map(|group| group.id.clone()).collect(),
-            images: self.images.answer()?.clone(),
+            images: self.images.answer()?.images.clone(),
+            has_empty_image_term: self.images.answer()?.has_empty_term,
             reservations: self.reserved()?.usable,
             placement: group.map(|group| Placement::new(group, cluster)),
             instance_profile: self.profile.answer()?.clone(),
@@ -182,7 +185,7 @@ impl Lookups {
         };
         status.subnets = self.subnets.answer().into_iter().flatten().map(selected).collect();
         status.security_groups = self.security_groups.answer().cloned().unwrap_or_default();
-        status.amis = self.images.answer().cloned().unwrap_or_default();
+        status.amis = self.images.answer().map(|it| it.images.clone()).unwrap_or_default();
         status.capacity_reservations = self.reserved().map(|found| found.to_status()).unwrap_or_default();
         // The last profile stays on record, so that it is reused, and deleted with the class.
         status.instance_profile = self.profile.answer().cloned().or(status.instance_profile.take());

@@ -17,6 +17,8 @@ pub struct ResolvedClass {
     pub subnets: Vec<Subnet>,
     pub security_group_ids: Vec<String>,
     pub images: Vec<SelectedAmi>,
+    /// Whether one of `amiSelectorTerms` found nothing.
+    pub has_empty_image_term: bool,
     pub reservations: Vec<Reservation>,
     pub placement: Option<Placement>,
     pub instance_profile: String,

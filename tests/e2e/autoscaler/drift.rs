@@ -41,6 +41,26 @@ async fn drift_names_its_cause_and_neither_tags_nor_a_takeover_nor_an_older_crd_
     assert_eq!(fleet.ever_launched().await, 2);
 }
 
+#[tokio::test]
+async fn a_launch_that_is_repeated_after_an_edit_has_not_drifted() {
+    let fleet = Fleet::start(Options::default()).await;
+    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let _controller = fleet.controller_with(&["--disable-dry-run"]);
+    fleet.gateway().inject_mentioning("CreateFleet", "first-edition", Fault::error("ServiceUnavailable"));
+    let edition = |name: &str| general(json!({"tags": {"team": name}}));
+    fleet.put([edition("first-edition"), web(json!({})), deployment("web", 1, filling(alone("web")))]).await;
+    let launch_id = |claim: &Value| claim["metadata"]["annotations"]["keelson.dev/launch-id"].clone();
+    let is_sent = |claims: &Vec<Value>| claims.iter().any(|claim| launch_id(claim).is_string());
+    let sent = wait_for("a launch", async || fleet.list(CLAIMS, "").await, is_sent).await.unwrap();
+
+    fleet.put([edition("second-edition")]).await;
+    let claim = fleet.running("web", 1).await.remove(0);
+    assert_eq!(launch_id(&claim), launch_id(&sent[0]));
+    let hash = "karpenter.k8s.aws/ec2nodeclass-hash";
+    assert_eq!(annotation(&claim, hash), annotation(&fleet.get(CLASSES, "general").await, hash));
+    assert!(is_current(&claim));
+}
+
 async fn until_drifted(fleet: &Fleet, claims: &[Value], reason: &str, text: &str) {
     for claim in claims {
         let found = fleet.until_condition(CLAIMS, &name(claim), DRIFTED, text).await;
@@ -159,7 +179,11 @@ async fn tags_change_in_place_once_permitted(fleet: &Fleet, claims: &[Value]) ->
     assert_eq!(before.len(), 5, "two instances, their volumes and one interface: {before:?}");
 
     let fields = json!({"tagUpdatePolicy": "InPlace", "tags": {"team": "b", "old": null}});
+    fleet.run("annotate namespace default keelson.dev/paused=true keelson.dev/pause-disruption=true").await;
     fleet.put([general(fields.clone())]).await;
+    fleet.until_condition(CLAIMS, &name(&claims[0]), ("TagsUpdated", "False"), "keelson.dev/paused").await;
+    assert!(gateway.denials().is_empty() && gateway.calls_of("DeleteTags").is_empty());
+    fleet.run("annotate namespace default keelson.dev/paused-").await;
     let remedy = "keelson iam-policy --tags-in-place";
     fleet.until_event("general", "FailedTagging", remedy).await;
     let denied = fleet.until_condition(CLAIMS, &name(&claims[0]), ("TagsUpdated", "False"), remedy).await;
