@@ -9,7 +9,7 @@ use super::fleet::*;
 use super::manifests::*;
 
 const DRIFTED: (&str, &str) = ("Drifted", "True");
-const OTHER_IMAGE: &str = "ami-0123456789abcdef2";
+pub const OTHER_IMAGE: &str = "ami-0123456789abcdef2";
 const FLAGS: [&str; 1] = ["--eks-control-plane"];
 
 fn general(fields: Value) -> Value {
@@ -204,7 +204,8 @@ async fn tags_change_in_place_once_permitted(fleet: &Fleet, claims: &[Value]) ->
     fields
 }
 
-async fn a_minor_upgrade_changes_the_image(fleet: &Fleet, claims: &[Value]) {
+/// EKS reports another version, whose alias has [`OTHER_IMAGE`].
+pub fn upgrade_control_plane(fleet: &Fleet) {
     let gateway = fleet.gateway();
     let parameter = Fault::Reply { body: json!({"Parameter": {"Value": OTHER_IMAGE}}).to_string() };
     gateway.inject_mentioning("GetParameter", "/1.99/amazon-linux-2023/x86_64/standard/", parameter);
@@ -212,8 +213,12 @@ async fn a_minor_upgrade_changes_the_image(fleet: &Fleet, claims: &[Value]) {
     let cluster =
         json!({"version": "1.99", "endpoint": "https://127.0.0.1", "kubernetesNetworkConfig": network});
     gateway.inject("DescribeCluster", Fault::Reply { body: json!({"cluster": cluster}).to_string() });
+}
+
+async fn a_minor_upgrade_changes_the_image(fleet: &Fleet, claims: &[Value]) {
+    upgrade_control_plane(fleet);
     until_drifted(fleet, claims, "AMIDrift", &format!("and the node runs {IMAGE_ID}")).await;
-    gateway.clear_faults();
+    fleet.gateway().clear_faults();
 }
 
 async fn a_pruned_field_is_no_edit(fleet: &Fleet, claims: &[Value], fields: Value) {

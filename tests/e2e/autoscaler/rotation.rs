@@ -1,8 +1,9 @@
 //! Nodes that are out of date are replaced, the replacement first and within budgets.
 
-use keelson_sandbox::wait_for;
+use keelson_sandbox::{IMAGE_ID, wait_for};
 use serde_json::{Value, json};
 
+use super::drift::{OTHER_IMAGE, upgrade_control_plane};
 use super::fleet::*;
 use super::manifests::*;
 use super::moves::*;
@@ -21,9 +22,13 @@ fn relabelled(pool: Value) -> Value {
 #[tokio::test]
 async fn drifted_and_ageing_nodes_roll_within_budgets_and_single_replicas_stay_up() {
     let fleet = Fleet::with_class().await;
-    let _controller = fleet.controller();
+    let pinned = json!({"amiFamily": "AL2023", "amiSelectorTerms": [{"id": IMAGE_ID}]});
+    fleet.put([class("general", pinned), class("latest", json!({}))]).await;
+    let server = fleet.run("config view --output=jsonpath={.clusters[0].cluster.server}").await;
+    let _controller =
+        fleet.controller_with(&["--eks-control-plane", &format!("--cluster-endpoint={}", server.trim())]);
     tokio::join!(
-        drift_moves_each_pod_once(&fleet),
+        a_minor_upgrade_moves_each_pod_once(&fleet),
         a_static_pool_rolls_within_its_limit(&fleet),
         nodes_rotate_ahead_of_expiry_in_their_window(&fleet),
         a_single_replica_has_its_successor_first(&fleet),
@@ -31,13 +36,15 @@ async fn drifted_and_ageing_nodes_roll_within_budgets_and_single_replicas_stay_u
     );
 }
 
-async fn drift_moves_each_pod_once(fleet: &Fleet) {
+async fn a_minor_upgrade_moves_each_pod_once(fleet: &Fleet) {
     let roll = pool_of("roll", &["m5.large"], json!({"budgets": [{"nodes": "2"}]}));
-    fleet.put([roll.clone(), app("roll", 8, "900m", "1Gi")]).await;
+    let roll = merged(roll, json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": "latest"}}}}}));
+    fleet.put([roll, app("roll", 8, "900m", "1Gi")]).await;
     let (old, pods) = (fleet.running("roll", 8).await, fleet.pod_names("roll").await);
-    fleet.put([relabelled(roll)]).await;
+    upgrade_control_plane(fleet);
     let (new, most) = fleet.until_pool("roll", |claims| has_none_of(claims, &old)).await;
     assert_eq!((new.len(), most, fleet.running("roll", 8).await.len()), (4, 2, 4));
+    assert!(new.iter().all(|claim| claim["status"]["imageID"] == OTHER_IMAGE));
     let evicted = fleet
         .run("get events --field-selector=reason=Evicted --output=jsonpath={.items[*].involvedObject.name}")
         .await;
