@@ -1,13 +1,14 @@
 //! The cluster as the one-off commands see it: CRDs, and the metadata of objects of any kind.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use keelson_runtime::kubernetes::call;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
 
@@ -22,6 +23,10 @@ pub struct Target {
     /// The kubeconfig's context [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
 }
 
 /// The objects of one kind, in every namespace.
@@ -31,11 +36,29 @@ pub struct Objects {
 }
 
 impl Target {
+    /// Whether a flag names a cluster.
+    pub fn is_given(&self) -> bool {
+        self.context.is_some() || self.kubeconfig.is_some()
+    }
+
+    /// `None` in a pod, which has no kubeconfig.
+    pub fn context(&self) -> Option<String> {
+        let file = || self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok();
+        self.context.clone().or_else(|| file()?.current_context)
+    }
+
     pub async fn connect(&self) -> Result<Client> {
-        let config = match &self.context {
-            None => crate::run::kube_config().await?,
-            Some(name) => {
-                let options = KubeConfigOptions { context: Some(name.clone()), ..Default::default() };
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = match (&self.kubeconfig, &self.context) {
+            (None, None) => crate::run::kube_config().await?,
+            (Some(path), _) => {
+                let config =
+                    async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
+                config
+                    .await
+                    .map_err(|error| anyhow!("cannot use the kubeconfig {}: {error}", path.display()))?
+            }
+            (None, Some(name)) => {
                 let config = Config::from_kubeconfig(&options).await;
                 config.map_err(|error| anyhow!("cannot use the context {name}: {error}"))?
             }
@@ -82,15 +105,36 @@ impl Objects {
     }
 
     pub async fn list(&self, is_wanted: impl Fn(&DynamicObject) -> bool) -> Result<Vec<ObjectMeta>> {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &self.resource);
-        let (mut params, mut wanted) = (ListParams::default().limit(PAGE), Vec::new());
+        let mut wanted = Vec::new();
+        let keep = |page: Vec<DynamicObject>| {
+            wanted.extend(page.into_iter().filter(&is_wanted).map(|object| object.metadata));
+            Ok(())
+        };
+        self.pages(None, keep).await?;
+        Ok(wanted)
+    }
+
+    /// Hands over a page at a time, of one namespace or of all.
+    pub async fn pages(
+        &self,
+        namespace: Option<&str>,
+        mut take: impl FnMut(Vec<DynamicObject>) -> Result<()>,
+    ) -> Result<()> {
+        let (api, mut params) = (self.api(namespace), ListParams::default().limit(PAGE));
         loop {
             let page = call(&format!("list {}", self.resource.plural), api.list(&params)).await?;
-            wanted.extend(page.items.into_iter().filter(&is_wanted).map(|object| object.metadata));
+            take(page.items)?;
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(wanted);
+                return Ok(());
             }
+        }
+    }
+
+    fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &self.resource),
+            None => Api::all_with(self.client.clone(), &self.resource),
         }
     }
 
@@ -102,10 +146,7 @@ impl Objects {
 
     async fn edit_one(&self, mut object: ObjectMeta, change: impl Fn(&ObjectMeta) -> Value) -> Result<()> {
         let (title, name) = (self.title(&object), object.name.clone().unwrap_or_default());
-        let api: Api<DynamicObject> = match &object.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &self.resource),
-            None => Api::all_with(self.client.clone(), &self.resource),
-        };
+        let api = self.api(object.namespace.as_deref());
         for _ in 0..ATTEMPTS {
             let mut metadata = change(&object);
             // A merge replaces whole lists, so it must not land on an object that has changed.

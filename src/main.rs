@@ -32,7 +32,7 @@ enum Command {
     IamPolicy(Box<iam_policy::Options>),
     /// Print a region's on-demand prices, for a controller that cannot reach the Pricing API
     Prices(prices::Options),
-    /// Plan a fleet for manifests, with no cluster and no AWS
+    /// Price the fleet that keelson would run for manifests or a cluster, changing nothing
     Simulate(simulate::Options),
     /// A local cluster with emulated AWS
     #[cfg(feature = "sandbox")]
@@ -48,7 +48,7 @@ async fn main() -> ExitCode {
         Ok(Command::Finalizers(command)) => finalizers::run(command).await,
         Ok(Command::IamPolicy(options)) => iam_policy::run(&options),
         Ok(Command::Prices(options)) => prices::run(options).await,
-        Ok(Command::Simulate(options)) => simulate::run(options),
+        Ok(Command::Simulate(options)) => simulate::run(options).await,
         #[cfg(feature = "sandbox")]
         Ok(Command::Sandbox(command)) => sandbox::run(command).await,
         Err(error) => return refuse_arguments(&error),

@@ -13,33 +13,43 @@ use keelson_planner::{
 };
 use kube::ResourceExt;
 
+use crate::cluster::Observed;
 use crate::manifests::{Found, Manifests};
 use crate::{Notes, Settings};
 
 const MOST_STATIC_NODES: u32 = 10_000;
 const MOST_ZONES: usize = 16;
 /// With no spot prices to go by, spot costs a hair more, so that it is shown only where it is asked for.
-const SPOT_SURCHARGE: Price = Price::from_nanodollars(1);
+/// In a pool that runs spot today, on demand does.
+const SURCHARGE: Price = Price::from_nanodollars(1);
 
-/// Returns the nodes of static pools, in the order in which it adds them to the snapshot.
+/// Returns the overlays, and the nodes of static pools in the order in which it adds them to the snapshot.
 pub(crate) fn add(
     snapshot: &mut Snapshot,
     manifests: &Manifests,
+    observed: &Observed,
     settings: &Settings,
     notes: &mut Notes,
-) -> Result<Vec<PlannedNode>> {
-    let zones: BTreeSet<Arc<str>> = if settings.zones.is_empty() {
-        builtin::ZONES.into_iter().map(Arc::from).collect()
-    } else {
-        settings.zones.iter().map(|zone| zone.as_str().into()).collect()
-    };
-    ensure!(zones.len() <= MOST_ZONES && !zones.contains(""), "--zones takes up to {MOST_ZONES} names");
-    let region =
-        zones.first().map_or(builtin::REGION, |zone| zone.trim_end_matches(|c: char| c.is_ascii_lowercase()));
-    for Found { place, object } in &manifests.pools {
-        let mut node_settings = NodeSettings::new(region);
+) -> Result<(Overlays, Vec<PlannedNode>)> {
+    let given: BTreeSet<_> = settings.zones.iter().map(String::as_str).collect();
+    ensure!(given.len() <= MOST_ZONES && !given.contains(""), "--zones takes up to {MOST_ZONES} names");
+    let assumed = if manifests.pools.is_empty() { observed.likely_pool(notes)? } else { None };
+    for Found { place, object, .. } in manifests.pools.iter().chain(&assumed) {
         let class_name = &object.spec.template.spec.node_class_ref.name;
-        if let Some(Found { place, object: class }) =
+        let of_class = manifests.class_zones.get(class_name).filter(|_| manifests.is_cluster);
+        let of_class = of_class.into_iter().flatten().map(String::as_str).collect();
+        let zones = [given.clone(), of_class, observed.zones()].into_iter().find(|zones| !zones.is_empty());
+        let zones = zones.unwrap_or_else(|| builtin::ZONES.into());
+        ensure!(
+            zones.len() <= MOST_ZONES,
+            "{place}: it has more than {MOST_ZONES} zones: choose with --zones"
+        );
+        let mut node_settings = NodeSettings::new(
+            zones
+                .first()
+                .map_or(builtin::REGION, |zone| zone.trim_end_matches(|c: char| c.is_ascii_lowercase())),
+        );
+        if let Some(Found { place, object: class, .. }) =
             manifests.classes.iter().find(|class| class.object.name_any() == *class_name)
         {
             node_settings.apply_class(&class.spec).with_context(|| place.clone())?;
@@ -60,9 +70,9 @@ pub(crate) fn add(
                 notes.insert(format!("{place}: every type is taken to support spec.{field}"));
             }
         }
-        snapshot
-            .pools
-            .push(pool(object, instance_types(&node_settings, &zones)).with_context(|| place.clone())?);
+        let mut pool = pool(object).with_context(|| place.clone())?;
+        pool.instance_types = instance_types(&pool, &node_settings, &zones, observed, notes);
+        snapshot.pools.push(pool);
     }
 
     let overlays = manifests
@@ -92,10 +102,10 @@ pub(crate) fn add(
         }
     }
     snapshot.commitments = overlays.remaining(&snapshot.nodes);
-    Ok(static_nodes)
+    Ok((overlays, static_nodes))
 }
 
-fn pool(object: &NodePool, instance_types: Arc<[InstanceType]>) -> Result<Pool> {
+fn pool(object: &NodePool) -> Result<Pool> {
     let (spec, template) = (&object.spec, &object.spec.template.spec);
     let mut labels =
         spec.template.metadata.as_ref().map(|metadata| metadata.labels.clone()).unwrap_or_default();
@@ -118,19 +128,32 @@ fn pool(object: &NodePool, instance_types: Arc<[InstanceType]>) -> Result<Pool> 
         limits: Resources::from_k8s(&spec.limits).context("spec.limits")?,
         max_pods: within("maxPodsPerNode", spec.max_pods_per_node.map(i64::from), 1, u32::MAX)?,
         replicas: within("replicas", spec.replicas, 0, MOST_STATIC_NODES)?,
-        instance_types,
         ..Pool::default()
     })
 }
 
-fn instance_types(settings: &NodeSettings, zones: &BTreeSet<Arc<str>>) -> Arc<[InstanceType]> {
-    let rows = builtin::rows().filter(|(facts, _)| settings.runs_on(facts));
+fn instance_types(
+    pool: &Pool,
+    settings: &NodeSettings,
+    zones: &BTreeSet<&str>,
+    observed: &Observed,
+    notes: &mut Notes,
+) -> Arc<[InstanceType]> {
+    let surcharged = if observed.runs_spot(&pool.name) { CapacityType::OnDemand } else { CapacityType::Spot };
+    let zones: Vec<_> = zones.iter().map(|zone| (Arc::<str>::from(*zone), observed.zone_id(zone))).collect();
+    let rows = observed.rows_for(pool, notes).filter(|(facts, _)| settings.runs_on(facts));
     let types = rows.map(|(facts, price)| {
-        let ways = [(CapacityType::OnDemand, price), (CapacityType::Spot, price + SPOT_SURCHARGE)];
-        let offerings = zones.iter().flat_map(|zone| {
-            ways.map(|(capacity_type, price)| Offering::new(zone.clone(), capacity_type, price))
+        let offerings = zones.iter().flat_map(|(zone, zone_id)| {
+            [CapacityType::OnDemand, CapacityType::Spot].map(|capacity_type| {
+                let price = if capacity_type == surcharged { price + SURCHARGE } else { price };
+                Offering { zone_id: zone_id.clone(), ..Offering::new(zone.clone(), capacity_type, price) }
+            })
         });
-        InstanceType::new(&facts, settings, offerings.collect())
+        let mut known = InstanceType::new(&facts, settings, offerings.collect());
+        if let Some(bytes) = observed.memory(&facts.name) {
+            known.set_memory(bytes, &facts, settings);
+        }
+        known
     });
     types.collect()
 }

@@ -1,6 +1,6 @@
 //! The pods that the manifests would have, as the API server would admit them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -8,19 +8,16 @@ use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1::{self as core, PodTemplateSpec};
 use keelson_api::karpenter::{ACTIVE_CAPACITY, CapacityBuffer};
 use keelson_planner::{
-    Admission, BufferSize, DaemonSet, EBS_DRIVER, Pod, PodKey, Requirements, Resources, Shape, Snapshot,
-    StorageClass, Volume, VolumeClaim, buffer_pods,
+    Admission, BufferSize, Pod, PodKey, Resources, Shape, Snapshot, VolumeClaim, buffer_pods,
 };
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
-use crate::Notes;
 use crate::controllers::{AddedLabels, TEMPLATE_HASH};
-use crate::manifests::{Found, Manifests};
+use crate::manifests::{Found, Manifests, controller_of, namespace_of, objects};
+use crate::{Notes, Settings, daemons, volumes};
 
-const MOST_PODS: usize = 500_000;
-/// No StorageClass can have this name.
-const ASSUMED_CLASS: &str = "(assumed)";
+pub(crate) const MOST_PODS: usize = 500_000;
 
 /// Anything that makes pods from a template.
 struct Workload<'a> {
@@ -31,12 +28,19 @@ struct Workload<'a> {
     replicas: i32,
     claim_templates: &'a [core::PersistentVolumeClaim],
     added: AddedLabels,
+    is_stored: bool,
 }
 
-/// By kind, namespace and name.
-type ByName<'a> = BTreeMap<(&'a str, &'a str, &'a str), &'a Workload<'a>>;
+/// Kind, namespace and name.
+type Id<'a> = (&'a str, &'a str, &'a str);
+type ByName<'a> = BTreeMap<Id<'a>, &'a Workload<'a>>;
 
-pub(crate) fn add(snapshot: &mut Snapshot, manifests: &Manifests, notes: &mut Notes) -> Result<()> {
+pub(crate) fn add(
+    snapshot: &mut Snapshot,
+    manifests: &Manifests,
+    settings: &Settings,
+    notes: &mut Notes,
+) -> Result<()> {
     let admission = Admission {
         limit_ranges: objects(&manifests.limit_ranges).cloned().collect(),
         runtime_classes: objects(&manifests.runtime_classes).cloned().collect(),
@@ -45,23 +49,25 @@ pub(crate) fn add(snapshot: &mut Snapshot, manifests: &Manifests, notes: &mut No
     snapshot.namespaces = objects(&manifests.namespaces)
         .map(|namespace| (namespace.name_any(), namespace.labels().clone()))
         .collect();
-    add_storage(snapshot, manifests);
-    for Found { place, object } in &manifests.daemon_sets {
-        let mut object = object.clone();
-        let namespace = namespace_of(object.meta()).to_owned();
-        admit(&admission, &namespace, &mut object.spec.get_or_insert_default().template)
-            .with_context(|| place.clone())?;
-        let daemon_set = DaemonSet::from_k8s(&object);
-        is_readable(&daemon_set.shape).with_context(|| place.clone())?;
-        snapshot.daemon_sets.push(daemon_set);
-    }
+    volumes::add(snapshot, manifests);
+    daemons::add(snapshot, manifests, &admission, notes)?;
 
+    let is_chosen =
+        |metadata: &ObjectMeta| settings.namespace.as_ref().is_none_or(|only| only == namespace_of(metadata));
     let mut workloads = workloads(manifests);
-    for workload in &mut workloads {
+    if workloads.extract_if(.., |workload| !is_chosen(workload.metadata)).count() > 0 {
+        notes.insert("workloads of other namespaces were skipped".to_owned());
+    }
+    if manifests.is_cluster {
+        // Room is kept for these on every node.
+        workloads.retain(|workload| workload.owners().all(|(kind, ..)| kind != "DaemonSet"));
+    }
+    for workload in workloads.iter_mut().filter(|workload| !workload.is_admitted()) {
         admit(&admission, namespace_of(workload.metadata), &mut workload.template)
             .with_context(|| workload.place.to_owned())?;
     }
-    let specs = workloads.iter().filter_map(|workload| workload.template.spec.as_ref());
+    let templates = workloads.iter().filter(|workload| !workload.is_admitted());
+    let specs = templates.filter_map(|workload| workload.template.spec.as_ref());
     for name in
         specs.filter(|spec| spec.overhead.is_none()).filter_map(|spec| spec.runtime_class_name.as_ref())
     {
@@ -72,9 +78,15 @@ pub(crate) fn add(snapshot: &mut Snapshot, manifests: &Manifests, notes: &mut No
         }
     }
     let by_name: ByName<'_> = workloads.iter().map(|workload| (workload.id(), workload)).collect();
+    // A real pod has its sidecars and its node, which no template shows.
+    let admitted = workloads.iter().filter(|workload| manifests.is_cluster && workload.is_admitted());
+    let running: BTreeSet<_> = admitted
+        .flat_map(Workload::owners)
+        .filter(|owner| by_name.get(owner).is_some_and(|owner| owner.is_stored))
+        .collect();
     let mut makers = HashMap::new();
     for workload in &workloads {
-        if let Some(reason) = workload.reason_to_skip(manifests, &by_name) {
+        if let Some(reason) = workload.reason_to_skip(manifests, &by_name, &running) {
             notes.insert(reason.to_owned());
             continue;
         }
@@ -85,15 +97,24 @@ pub(crate) fn add(snapshot: &mut Snapshot, manifests: &Manifests, notes: &mut No
             snapshot.pending.push(pod);
         }
     }
-    for Found { place, object } in &manifests.buffers {
-        let pods = pods_of_buffer(object, manifests, &by_name, &admission).with_context(|| place.clone())?;
+    for Found { place, object, is_stored } in
+        manifests.buffers.iter().filter(|it| is_chosen(it.object.meta()))
+    {
+        let pods = match pods_of_buffer(object, manifests, &by_name, &admission) {
+            // The controller keeps no room for it either.
+            Err(why) if *is_stored && manifests.is_cluster => {
+                notes.insert(format!("{place} keeps no room: {why:#}"));
+                continue;
+            }
+            pods => pods.with_context(|| place.clone())?,
+        };
         ensure!(
             snapshot.pending.len() + pods.len() <= MOST_PODS,
             "{place}: it takes the files beyond {MOST_PODS} pods"
         );
         snapshot.pending.extend(pods);
     }
-    assume_missing_storage(snapshot, notes);
+    volumes::assume_missing(snapshot, notes);
     Ok(())
 }
 
@@ -153,34 +174,57 @@ impl<'a> Workload<'a> {
             replicas: replicas.unwrap_or(1),
             claim_templates: &[],
             added: AddedLabels::default(),
+            is_stored: found.is_stored,
         }
     }
 
-    fn id(&self) -> (&'a str, &'a str, &'a str) {
+    /// Whether it is a pod that an API server has taken, and given its defaults.
+    fn is_admitted(&self) -> bool {
+        self.is_stored && self.kind == "Pod"
+    }
+
+    fn id(&self) -> Id<'a> {
         (self.kind, namespace_of(self.metadata), self.metadata.name.as_deref().unwrap_or_default())
     }
 
-    /// Why it makes no pods of its own, if it does not.
-    fn reason_to_skip(&self, manifests: &Manifests, workloads: &ByName<'_>) -> Option<&'static str> {
+    /// Its controller, and for the pod of a ReplicaSet, the Deployment that may be above that.
+    fn owners(&self) -> impl Iterator<Item = Id<'a>> + use<'a> {
+        let (metadata, namespace) = (self.metadata, namespace_of(self.metadata));
         let owner =
-            self.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
-        let namespace = namespace_of(self.metadata);
-        let is_given = |kind, name| workloads.contains_key(&(kind, namespace, name));
-        let is_owner =
-            |set: &apps::DaemonSet| set.name_any() == owner.name && namespace_of(set.meta()) == namespace;
+            controller_of(metadata).map(|owner| (owner.kind.as_str(), namespace, owner.name.as_str()));
         // A ReplicaSet is named after its Deployment and its hash.
-        let hash = self.metadata.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH));
-        let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        match owner.kind.as_str() {
+        let hash = metadata.labels.as_ref().and_then(|labels| labels.get(TEMPLATE_HASH));
+        let deployment = owner.zip(hash).and_then(|((_, _, name), hash)| {
+            Some(("Deployment", namespace, name.strip_suffix(hash.as_str())?.strip_suffix('-')?))
+        });
+        owner.into_iter().chain(deployment)
+    }
+
+    /// Why it makes no pods of its own, if it does not. The `running` workloads leave that to their pods.
+    fn reason_to_skip(
+        &self,
+        manifests: &Manifests,
+        workloads: &ByName<'_>,
+        running: &BTreeSet<Id<'_>>,
+    ) -> Option<&'static str> {
+        if running.contains(&self.id()) {
+            return Some("workloads that have pods are planned as those pods, and not from their templates");
+        }
+        if manifests.is_cluster && self.metadata.deletion_timestamp.is_some() {
+            return Some("objects that are being deleted were skipped");
+        }
+        let (kind, namespace, name) = self.owners().next()?;
+        let is_owner =
+            |set: &apps::DaemonSet| set.name_any() == name && namespace_of(set.meta()) == namespace;
+        let makes_pods = |id: Id<'_>| workloads.contains_key(&id) && !running.contains(&id);
+        match kind {
             "Node" => Some("static pods were skipped"),
             "DaemonSet" if !objects(&manifests.daemon_sets).any(is_owner) => Some(
                 "pods of a DaemonSet that is not among the files were skipped, and no room is kept for them: \
                  use `kubectl get pods,daemonsets -A -o yaml`",
             ),
-            kind => (kind == "DaemonSet"
-                || is_given(kind, &owner.name)
-                || deployment.is_some_and(|name| is_given("Deployment", name)))
-            .then_some("objects that a workload among the files controls were skipped"),
+            kind => (kind == "DaemonSet" || self.owners().any(makes_pods))
+                .then_some("objects that a workload among the files controls were skipped"),
         }
     }
 
@@ -205,7 +249,9 @@ impl<'a> Workload<'a> {
         let (first, model) = (self.added.first, model_of(self.added.first));
         // Through `matchLabelKeys`, a label of its own can give each pod other rules.
         let reads_own_number = self.added.differ_by_pod() && model_of(first + 1).shape != model.shape;
-        is_readable(&model.shape)?;
+        if !self.is_admitted() {
+            is_readable(&model.shape)?;
+        }
 
         let volumes = self.template.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
         let shared: Vec<Arc<str>> = volumes
@@ -292,7 +338,7 @@ fn pods_of_buffer(
     Ok(pods)
 }
 
-fn admit(admission: &Admission, namespace: &str, template: &mut PodTemplateSpec) -> Result<()> {
+pub(crate) fn admit(admission: &Admission, namespace: &str, template: &mut PodTemplateSpec) -> Result<()> {
     let spec = template
         .spec
         .as_mut()
@@ -303,59 +349,10 @@ fn admit(admission: &Admission, namespace: &str, template: &mut PodTemplateSpec)
 }
 
 /// What the API server would refuse is an error in the file, not a pod that gets no node.
-fn is_readable(shape: &Shape) -> Result<()> {
+pub(crate) fn is_readable(shape: &Shape) -> Result<()> {
     shape
         .unsupported
         .iter()
         .find(|field| field.is_invalid)
         .map_or(Ok(()), |field| Err(anyhow!("its pods' {field}")))
-}
-
-/// No controller runs here, so claims are taken as bound, and classes as waiting for the pod.
-fn add_storage(snapshot: &mut Snapshot, manifests: &Manifests) {
-    let storage = &mut snapshot.storage;
-    for claim in objects(&manifests.claims) {
-        let key = PodKey::new(namespace_of(claim.meta()), &claim.name_any());
-        storage.claims.insert(key, VolumeClaim { fault: None, ..VolumeClaim::from_k8s(claim) });
-    }
-    storage.volumes =
-        objects(&manifests.volumes).map(|volume| (volume.name_any(), Volume::from_k8s(volume))).collect();
-    let mut default_class = None;
-    for class in objects(&manifests.storage_classes) {
-        storage
-            .classes
-            .insert(class.name_any(), StorageClass { waits_for_pod: true, ..StorageClass::from_k8s(class) });
-        if class
-            .annotations()
-            .get("storageclass.kubernetes.io/is-default-class")
-            .is_some_and(|value| value == "true")
-        {
-            default_class = storage.classes.get(&class.name_any()).cloned();
-        }
-    }
-    let anywhere = Volume { driver: Some(EBS_DRIVER.into()), terms: [Requirements::default()].into() };
-    storage.classes.insert(
-        ASSUMED_CLASS.to_owned(),
-        default_class.unwrap_or(StorageClass { provides: Some(anywhere), waits_for_pod: true }),
-    );
-}
-
-fn assume_missing_storage(snapshot: &mut Snapshot, notes: &mut Notes) {
-    for pod in &snapshot.pending {
-        for claim in &pod.claims {
-            if snapshot.storage.volume_of(pod, claim).is_err() {
-                let assumed = VolumeClaim { class: Some(ASSUMED_CLASS.to_owned()), ..VolumeClaim::default() };
-                snapshot.storage.claims.insert(PodKey::new(&pod.key.namespace, claim), assumed);
-                notes.insert("a volume that the files do not describe is taken to be of the default StorageClass, or else EBS in any zone".to_owned());
-            }
-        }
-    }
-}
-
-fn objects<T>(list: &[Found<T>]) -> impl Iterator<Item = &T> {
-    list.iter().map(|found| &found.object)
-}
-
-fn namespace_of(metadata: &ObjectMeta) -> &str {
-    metadata.namespace.as_deref().unwrap_or("default")
 }

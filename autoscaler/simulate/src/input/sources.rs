@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-pub(crate) const LARGEST_FILE_MIB: usize = 64;
+use super::{LARGEST_FILE_MIB, LARGEST_INPUT_MIB};
+use crate::text::printable_error;
+
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 pub struct Source {
@@ -17,10 +19,24 @@ pub struct Source {
 
 /// `-` is standard input. A folder stands for the manifests directly in it.
 pub fn read_sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
+    read_all(paths).map_err(printable_error)
+}
+
+fn read_all(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    let (mut sources, mut bytes) = (Vec::new(), 0);
+    let mut add = |source: Source| {
+        bytes += source.text.len();
+        ensure!(
+            bytes <= LARGEST_INPUT_MIB << 20,
+            "{}: it takes the files beyond {LARGEST_INPUT_MIB} MiB",
+            source.name
+        );
+        sources.push(source);
+        Ok(())
+    };
     for path in paths {
         if path.as_os_str() == "-" {
-            sources.push(read("standard input".to_owned(), Ok(io::stdin()))?);
+            add(read("standard input".to_owned(), Ok(io::stdin()))?)?;
             continue;
         }
         let files = if path.is_dir() {
@@ -29,7 +45,7 @@ pub fn read_sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
             vec![path.clone()]
         };
         for file in files {
-            sources.push(read(file.display().to_string(), File::open(&file))?);
+            add(read(file.display().to_string(), File::open(&file))?)?;
         }
     }
     Ok(sources)

@@ -1,37 +1,9 @@
-//! Manifests in, reports out.
-#![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
+//! Manifests in, plans out.
 
-use keelson_simulate::{Report, Settings, Source, read_sources, simulate};
+use keelson_simulate::{Settings, Source, simulate};
 use serde_json::{Value, json};
 
-const POOL: &str = "
-apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata: {name: default}
-spec:
-  template:
-    spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      requirements: [{key: karpenter.k8s.aws/instance-family, operator: In, values: [m5]}]
-";
-
-/// `more` is further fields of its spec.
-fn workload(kind: &str, name: &str, cpu: &str, more: &str) -> String {
-    let group = if kind == "Job" { "batch" } else { "apps" };
-    format!(
-        "apiVersion: {group}/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec:\n  {more}\n  template:\n    spec:\n      \
-         containers: [{{name: main, resources: {{requests: {{cpu: {cpu}}}}}}}]\n"
-    )
-}
-
-fn run(documents: &[&str]) -> Result<Report, String> {
-    let source = Source { name: "all.yaml".to_owned(), text: documents.join("\n---\n") };
-    simulate(&[source], &Settings::default()).map_err(|error| format!("{error:#}"))
-}
-
-fn as_json(documents: &[&str]) -> Value {
-    serde_json::from_str(&run(documents).unwrap().to_json().unwrap()).unwrap()
-}
+use crate::{POOL, as_json, run, workload};
 
 #[test]
 fn every_kind_of_workload_gives_its_pods_and_an_impossible_one_its_reason() {
@@ -173,11 +145,12 @@ fn a_bad_file_is_named_with_its_object_and_field() {
         ("{a: 1, a: 2}".to_owned(), "duplicate mapping key: a at line 1"),
         ("just words".to_owned(), "all.yaml: document 1 is not a Kubernetes object"),
         ("apiVersion: v1".to_owned(), "all.yaml: document 1 has no kind"),
-        (web("1", "replica: 2"), "all.yaml: Deployment web: unknown field spec.replica"),
-        (web("1", "replicas: many"), "all.yaml: Deployment web: spec.replicas: invalid type"),
+        (web("1", "replica: 2"), "all.yaml: document 1, Deployment web: unknown field spec.replica"),
+        (web("1", "replicas: many"), "all.yaml: document 1, Deployment web: spec.replicas: invalid type"),
         (web("1", "replicas: -1"), "it asks for -1 pods"),
         (web("1", "replicas: 2000000000"), "beyond 500000"),
-        (web("1 core", ""), "spec.containers[0].resources is invalid: cpu"),
+        (web("1 core", ""), "spec.template.spec.containers[0].resources.requests.cpu: \"1 core\" is not"),
+        (web("-1", ""), "spec.containers[0].resources is invalid: cpu"),
         (web("1", "").replace("Deployment", "Deploymnet"), "did you mean Deployment?"),
         (web("1", "").replace("apps/v1", "v1"), "its apiVersion must be apps/v1"),
         (format!("{}---\n{}", web("1", ""), web("2", "")), "it is given twice"),
@@ -193,22 +166,4 @@ fn a_bad_file_is_named_with_its_object_and_field() {
         let error = run(&[&text]).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
-}
-
-#[test]
-fn a_folder_is_read_in_any_unicode_encoding_that_has_a_mark() {
-    let folder = tempfile::tempdir().unwrap();
-    let marked = format!("\u{feff}{}", POOL.replace('\n', "\r\n"));
-    std::fs::write(folder.path().join("a.yaml"), &marked).unwrap();
-    std::fs::write(
-        folder.path().join("b.YML"),
-        marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
-    )
-    .unwrap();
-    std::fs::write(folder.path().join("c.txt"), [0xff]).unwrap();
-    let texts: Vec<_> =
-        read_sources(&[folder.path().into()]).unwrap().into_iter().map(|source| source.text).collect();
-    assert_eq!(texts, [&marked[3..]; 2]);
-    let error = read_sources(&[folder.path().join("c.txt")]).err().unwrap();
-    assert!(format!("{error:#}").ends_with("c.txt: line 1 is not UTF-8: save the file as UTF-8"));
 }
