@@ -33,6 +33,7 @@ pub(super) struct Board<'a> {
     pub blank: Snapshot,
     /// The nodes that may take pods, in the order in which they are filled.
     destinations: Vec<usize>,
+    withdrawn: FixedBitSet,
     /// For each class, how many destinations are known to be of no use to it.
     passed: Vec<usize>,
     /// For each node of the fleet that might go to save money: how many such nodes waste more, and whether it is due.
@@ -106,6 +107,7 @@ impl<'a> Board<'a> {
                 options: whole.options,
             },
             destinations: Vec::new(),
+            withdrawn: FixedBitSet::with_capacity(whole.nodes.len()),
             passed: vec![0; shapes.len()],
             ranks: vec![None; whole.nodes.len()],
             dimensions,
@@ -119,6 +121,11 @@ impl<'a> Board<'a> {
         }
         self.destinations =
             nodes.filter(|node| !self.nodes[*node].closed && !self.nodes[*node].in_flight).collect();
+    }
+
+    /// These nodes take no more pods.
+    pub fn withdraw(&mut self, nodes: &[usize]) {
+        self.withdrawn.extend(nodes.iter().copied());
     }
 
     /// First fit, by size alone.
@@ -270,7 +277,10 @@ impl<'a> Board<'a> {
 
     fn holds(&self, node: usize, class: usize) -> bool {
         let Class { size, hosts } = &self.classes[class];
-        hosts.contains(node) && !self.gone.contains(node) && covers(&self.free[node], size)
+        hosts.contains(node)
+            && !self.gone.contains(node)
+            && !self.withdrawn.contains(node)
+            && covers(&self.free[node], size)
     }
 }
 

@@ -7,6 +7,7 @@ use super::excerpt::Directory;
 use super::trial::Trial;
 use super::values::Values;
 use super::{Fleet, Motive, Quota, Rearrangement, Verdict};
+use crate::pack::add_to;
 use crate::price::Price;
 
 /// The most sources of a move. More would pack little better, and one that fails calls off them all.
@@ -66,18 +67,22 @@ impl<'a> Search<'a> {
     fn choose_destinations(&mut self, by_waste: &[usize]) {
         let mut stays = vec![true; self.board.nodes.len()];
         self.board.sources.iter().for_each(|source| stays[source.node] = false);
-        let is_worth_filling = |index: &&usize| {
-            let Source { candidate, node, .. } = self.source(**index);
-            let when_full =
-                self.value(**index) + self.values.of_room(&candidate.pool, &self.board.free[*node]);
-            candidate.refusals > 0
-                || self.quota(**index).whole == 0
-                || !self.may_be_replaced(**index)
-                || candidate.price.dollars() - when_full < self.toll(&[**index]).dollars()
-        };
-        let keepers: Vec<_> =
-            by_waste.iter().rev().filter(is_worth_filling).map(|it| self.source(*it).node).collect();
+        let keepers = by_waste.iter().rev().filter(|source| self.is_worth_filling(**source, &[]));
+        let keepers: Vec<_> = keepers.map(|source| self.source(*source).node).collect();
         self.board.set_destinations((0..stays.len()).filter(|node| stays[*node]).chain(keepers), by_waste);
+    }
+
+    /// Whether a candidate that took pods of these classes, and then whatever suits its room, would stay.
+    pub fn is_worth_filling(&self, source: usize, classes: &[usize]) -> bool {
+        let Source { candidate, node, .. } = self.source(source);
+        let mut room = self.board.free[*node].clone();
+        classes.iter().for_each(|class| add_to(&mut room, &self.board.classes[*class].size, -1));
+        let taken = self.values.sum(classes.iter().copied());
+        let when_full = self.value(source) + taken + self.values.of_room(&candidate.pool, &room);
+        candidate.refusals > 0
+            || self.quota(source).whole == 0
+            || !self.may_be_replaced(source)
+            || candidate.price.dollars() - when_full < self.toll(&[source]).dollars()
     }
 
     fn replace(&mut self, outdated: &[usize]) {

@@ -1,5 +1,7 @@
 //! A real plan for the pods of some nodes, and whether it pays.
 
+use std::collections::HashMap;
+
 use super::search::Search;
 use super::{Motive, Verdict, ceiling};
 use crate::catalogue::CapacityType;
@@ -20,7 +22,29 @@ impl Search<'_> {
     pub fn try_group(&mut self, group: &[usize]) -> Result<Trial, Verdict> {
         // A plan that buys nothing is quick, and there can be one for every node.
         self.trials += usize::from(self.may_be_replaced(group[0]));
-        self.plan_for(group, Effort::Brief)
+        loop {
+            let trial = self.plan_for(group, Effort::Brief)?;
+            let spoiled = self.spoiled_by(&trial);
+            if spoiled.is_empty() {
+                return Ok(trial);
+            }
+            self.board.withdraw(&spoiled);
+        }
+    }
+
+    /// The destinations that these pods would fill so lopsidedly that they would be worth replacing next.
+    fn spoiled_by(&self, trial: &Trial) -> Vec<usize> {
+        let moved = trial.group.iter().flat_map(|source| &self.source(*source).pods);
+        let classes: HashMap<_, _> = moved.map(|(pod, class)| (&pod.key, *class)).collect();
+        let mut taken = HashMap::<_, Vec<_>>::new();
+        for (placement, host) in trial.plan.placements.iter().zip(&trial.hosts) {
+            taken.entry(*host).or_default().push(classes[&placement.pod]);
+        }
+        let spoiled = self.board.sources.iter().enumerate().filter(|(index, source)| {
+            !self.board.pinned.contains(source.node)
+                && taken.get(&source.node).is_some_and(|classes| !self.is_worth_filling(*index, classes))
+        });
+        spoiled.map(|(_, source)| source.node).collect()
     }
 
     /// What is really bought is worth a longer search.

@@ -168,6 +168,18 @@ fn pods_are_not_moved_onto_a_node_of_a_type_that_is_itself_too_dear() {
 }
 
 #[test]
+fn pods_are_not_moved_onto_a_node_that_they_would_fill_lopsidedly() {
+    let (pool, mut fleet) = (only("web", &["c5.4xlarge", "r5.xlarge", "r5.4xlarge"]), Fleet::default());
+    add(&mut fleet, &pool, on_demand("r5.4xlarge"), pods_in("web", "cache", 1, "cpu=200m memory=24Gi"));
+    for app in ["a", "b", "c"] {
+        add(&mut fleet, &pool, on_demand("c5.4xlarge"), pods_in("web", app, 5, "cpu=1 memory=512Mi"));
+    }
+    allow(&mut fleet, "web", 1);
+    let [found] = rearrange(&fleet).moves.try_into().unwrap();
+    assert_eq!((found.sources[0].as_str(), types_of(&found.plan)), ("web0", vec!["r5.xlarge"]));
+}
+
+#[test]
 fn a_node_that_stays_is_told_the_price_gap_or_the_pod_without_a_place() {
     let verdict = |types: &[&str], pods| {
         let mut fleet = Fleet::default();
