@@ -21,7 +21,7 @@ async fn bad_manifests_are_refused_by_name_and_good_ones_get_karpenters_defaults
     let custom = json!({"amiFamily": "Custom", "amiSelectorTerms": [{"name": "mine-*", "owner": "self"}, {"id": "ami-1"}]});
     fleet
         .put([
-            pool("plain", "plain", json!({})),
+            pool("plain", "plain", json!({"disruption": null})),
             pool("full", "plain", full),
             class("plain", json!({})),
             class("custom", custom),

@@ -50,7 +50,9 @@ async fn one_node_becomes_several(fleet: &Fleet) {
     fleet.put([pool_of("split", &["m5.4xlarge"], json!({})), app("split", 18, "500m", "256Mi")]).await;
     let old = fleet.running("split", 18).await;
     let family = json!({"requirements": [one_of("karpenter.k8s.aws/instance-family", &["m5"]), one_of(CAPACITY_TYPE, &["on-demand"])]});
-    fleet.put([pool("split", "general", json!({"template": {"spec": family}}))]).await;
+    fleet
+        .put([pool("split", "general", json!({"template": {"spec": family}, "disruption": consolidating()}))])
+        .await;
     let (new, _) = fleet.until_pool("split", |claims| has_none_of(claims, &old)).await;
     assert!(total_price(&new) < 0.4801, "{:?}", types_of(&new));
 

@@ -37,7 +37,8 @@ pub fn one_of(key: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": "In", "values": values})
 }
 
-/// On demand in the m5, c5 and r5 families, whose list prices the tests know. Its nodes have the label `pool`.
+/// On demand in the m5, c5 and r5 families, whose list prices the tests know. Its nodes have the label `pool`,
+/// and stay until they are empty.
 pub fn pool(name: &str, class: &str, spec: Value) -> Value {
     let families = one_of("karpenter.k8s.aws/instance-family", &["m5", "c5", "r5"]);
     let template = json!({
@@ -47,7 +48,13 @@ pub fn pool(name: &str, class: &str, spec: Value) -> Value {
             "requirements": [families, one_of(CAPACITY_TYPE, &["on-demand"])],
         },
     });
-    object("karpenter.sh/v1", "NodePool", name, merged(json!({"template": template}), spec))
+    let disruption = json!({"consolidateAfter": "0s", "consolidationPolicy": "WhenEmpty"});
+    object(
+        "karpenter.sh/v1",
+        "NodePool",
+        name,
+        merged(json!({"template": template, "disruption": disruption}), spec),
+    )
 }
 
 pub fn pod_spec(cpu: &str, memory: &str, spec: Value) -> Value {

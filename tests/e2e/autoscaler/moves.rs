@@ -88,7 +88,7 @@ pub fn pool_of(name: &str, types: &[&str], disruption: Value) -> Value {
 }
 
 pub fn consolidating() -> Value {
-    json!({"consolidateAfter": "0s"})
+    json!({"consolidateAfter": "0s", "consolidationPolicy": "WhenEmptyOrUnderutilized"})
 }
 
 /// A Deployment that is named after the pool that it runs in.
