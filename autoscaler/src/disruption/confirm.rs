@@ -24,6 +24,8 @@ use crate::shared::Shared;
 use crate::{node_pool, provision};
 
 const STALE_PATIENCE: Duration = Duration::from_secs(60);
+/// A few pods of a large move land badly anyway. They get a node when the drain begins, and are evicted last.
+const STRAGGLERS_ONE_IN: usize = 20;
 
 /// A passing fault means that the cluster has moved on, and is not held against the nodes.
 pub async fn afresh(shared: &Shared, order: &Order) -> Result<(), Fault> {
@@ -86,26 +88,26 @@ pub async fn before_deleting(shared: &Shared, order: &Order) -> Result<(), Fault
         }
         provision::with_pods_seated(&cluster, &shared.catalogue, &shared.options, Timestamp::now())
     };
-    match spawn_blocking(move || without_room(snapshot, pods)).await {
-        Ok(None) => Ok(()),
-        Ok(Some(pod)) => {
+    let homeless = spawn_blocking(move || without_room(snapshot, pods)).await.map_err(|why| {
+        Fault::new("PlanningFailed", format!("planning failed, which is a fault in keelson: {why}"))
+    })?;
+    match homeless.first().filter(|_| homeless.len() > order.places.len() / STRAGGLERS_ONE_IN) {
+        Some(pod) => {
             Err(Fault::passing("RoomTaken", format!("the room for the pod {pod} has been taken meanwhile")))
         }
-        Err(why) => {
-            Err(Fault::new("PlanningFailed", format!("planning failed, which is a fault in keelson: {why}")))
-        }
+        None => Ok(()),
     }
 }
 
-/// One of the pods that were meant for existing nodes, if it fits none any more. Other pods come and go, so
-/// it need not be the node that it was meant for.
-pub fn without_room(mut snapshot: Snapshot, pods: Vec<keelson_planner::Pod>) -> Option<PodKey> {
+/// Of the pods that were meant for existing nodes, those that fit none any more. Other pods come and go, so it
+/// need not be the node that each was meant for.
+pub fn without_room(mut snapshot: Snapshot, pods: Vec<keelson_planner::Pod>) -> Vec<PodKey> {
     let keys: BTreeSet<_> = pods.iter().map(|pod| pod.key.clone()).collect();
     for node in &mut snapshot.nodes {
         node.promised = node.pods.extract_if(.., |pod| keys.contains(&pod.key)).map(|pod| pod.key).collect();
     }
     (snapshot.pending, snapshot.pools, snapshot.options.effort) = (pods, Vec::new(), Effort::FirstFit);
-    keelson_planner::plan(&snapshot).unschedulable.pop().map(|stuck| stuck.pod)
+    keelson_planner::plan(&snapshot).unschedulable.into_iter().map(|stuck| stuck.pod).collect()
 }
 
 fn moved_on(fault: Fault) -> Fault {

@@ -369,7 +369,7 @@ fn a_pod_whose_room_was_taken_needs_room_on_some_other_node() {
     let homeless = |cluster: &Cluster| {
         let snapshot =
             crate::provision::with_pods_seated(cluster, &Default::default(), &fixture::options(), at(60));
-        confirm::without_room(snapshot, vec![fixture::pod("web", large.clone()).planned]).is_some()
+        !confirm::without_room(snapshot, vec![fixture::pod("web", large.clone()).planned]).is_empty()
     };
     assert!(!homeless(&cluster));
     put(&mut cluster, fixture::k8s_pod("rival", merged(large.clone(), json!({"spec": {"nodeName": "n1"}}))));

@@ -65,7 +65,13 @@ pub fn is_over(cluster: &Cluster, node: &Node, claim: &NodeClaim, pods: &[Arc<Po
     let mut seen = keelson_planner::Node::from_k8s(node);
     seen.taints.retain(|taint| *taint != Taint::new(CORDON, "", "NoSchedule"));
     if claim.is(types::INITIALIZED) {
-        return !cluster.moves.keeps_closed(&claim.target_name())
+        let name = claim.target_name();
+        // The replacement of a move that was called off is about to be deleted, and would attract every pod.
+        let is_stray = claim.annotation(annotation::REPLACES).is_some()
+            && pods.is_empty()
+            && !cluster.moves.destinations().contains(name.as_str());
+        return !cluster.moves.keeps_closed(&name)
+            && !is_stray
             && (has_lasted(claim.since(types::INITIALIZED), DAEMON_PATIENCE)
                 || has_its_daemons(cluster, &seen));
     }
@@ -139,6 +145,13 @@ mod tests {
         assert_eq!(released_at(&cluster(), &node, &STARTING, json!({})), Some(300));
         let tolerant = json!({"tolerations": [{"key": "cni", "operator": "Exists"}]});
         assert_eq!(released_at(&cluster(), &node, &STARTING, tolerant), Some(30));
+    }
+
+    #[test]
+    fn the_replacement_of_a_move_that_was_called_off_stays_closed() {
+        let stray = json!({"metadata": {"annotations": {annotation::REPLACES: "old"}}});
+        let claim = fixture::claim("a", &fixture::RUNNING, stray);
+        assert!(!is_over(&cluster(), &held(json!({})), &claim, &[], at(10)));
     }
 
     #[test]
