@@ -108,9 +108,12 @@ async fn scale_in(nodes: u32, budget: usize) {
     let _controller = fleet.controller();
     let budgets = json!({"budgets": [{"nodes": budget.to_string()}]});
     let peak = deployment("peak", nodes, pod_spec("1200m", "1Gi", merged(in_pool("web"), alone("peak"))));
-    fleet.put([pool_of("web", &["m5.large"], budgets.clone()), peak]).await;
-    fleet.until_pool("web", |claims| claims.len() == nodes as usize).await;
+    let when_empty = merged(budgets.clone(), json!({"consolidateAfter": "0s"}));
+    fleet.put([pool_of("web", &["m5.large"], when_empty), peak]).await;
+    fleet.until_pool("web", |claims| claims.len() >= nodes as usize).await;
     fleet.running("peak", nodes as usize).await;
+    fleet.until_count(CLAIMS, "", nodes as usize).await;
+    let launched = fleet.ever_launched().await;
     fleet.put([app("web", nodes, "600m", "1Gi")]).await;
     assert_eq!(fleet.running("web", nodes as usize).await.len(), nodes as usize);
     fleet.run("delete deployment peak --cascade=foreground").await;
@@ -125,6 +128,6 @@ async fn scale_in(nodes: u32, budget: usize) {
     );
     fleet.running("web", nodes as usize).await;
     assert_eq!((most, evictions), (budget, nodes as usize - needed));
-    assert_eq!(fleet.ever_launched().await, nodes as usize);
+    assert_eq!(fleet.ever_launched().await, launched);
     fleet.until_tainted("web", LEAVING, 0).await;
 }

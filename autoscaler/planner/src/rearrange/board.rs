@@ -59,10 +59,16 @@ pub(super) struct Source<'a> {
 /// Where some pods would go by their sizes alone.
 #[derive(Default)]
 pub(super) struct Fit {
-    /// The room that each destination would have left.
-    pub used: Vec<(usize, Vec<i64>)>,
+    pub used: Vec<Host>,
     /// The class of each pod that fits none.
     pub left: Vec<usize>,
+}
+
+pub(super) struct Host {
+    pub node: usize,
+    /// Of each pod that it would take.
+    pub classes: Vec<usize>,
+    room: Vec<i64>,
 }
 
 impl<'a> Board<'a> {
@@ -134,17 +140,18 @@ impl<'a> Board<'a> {
         for class in self.classes_of(group) {
             let (size, first) = (&self.classes[class].size.clone(), self.first_place(class));
             let taker = self.places(class, first, group).find(|node| {
-                fit.used.iter().find(|(used, _)| used == node).is_none_or(|(_, room)| covers(room, size))
+                fit.used.iter().find(|host| host.node == *node).is_none_or(|host| covers(&host.room, size))
             });
             let Some(node) = taker else {
                 fit.left.push(class);
                 continue;
             };
-            let place = fit.used.iter().position(|(used, _)| *used == node).unwrap_or_else(|| {
-                fit.used.push((node, self.free[node].clone()));
+            let place = fit.used.iter().position(|host| host.node == node).unwrap_or_else(|| {
+                fit.used.push(Host { node, classes: Vec::new(), room: self.free[node].clone() });
                 fit.used.len() - 1
             });
-            add_to(&mut fit.used[place].1, size, -1);
+            add_to(&mut fit.used[place].room, size, -1);
+            fit.used[place].classes.push(class);
         }
         fit
     }
@@ -152,7 +159,7 @@ impl<'a> Board<'a> {
     /// The destinations that first fit would use and some more for each class, since pods may repel each other.
     pub fn destinations_for(&mut self, group: &[usize]) -> Vec<usize> {
         const SPARE: usize = 8;
-        let mut chosen: BTreeSet<_> = self.fit(group).used.into_iter().map(|(node, _)| node).collect();
+        let mut chosen: BTreeSet<_> = self.fit(group).used.into_iter().map(|host| host.node).collect();
         for same in self.classes_of(group).chunk_by(|a, b| a == b) {
             let first = self.first_place(same[0]);
             chosen.extend(self.places(same[0], first, group).take(same.len() + SPARE));

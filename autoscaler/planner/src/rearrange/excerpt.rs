@@ -9,40 +9,34 @@ use std::sync::Arc;
 use super::board::Board;
 use crate::labels;
 use crate::node::Node;
-use crate::pod::{Pod, PodTerm, Preference, Selector, Shape};
+use crate::pod::{Pod, PodKey, PodTerm, Preference, Selector, Shape};
 
 /// A node of the board, and a position among its pods.
 type Seat = (usize, usize);
 
-/// Finds the running pods that rules are about.
+/// Finds the running pods that rules are about. It knows them by their seats in the fleet.
 #[derive(Default)]
 pub(super) struct Directory<'a> {
-    seats: Vec<Seat>,
+    original: &'a [Node],
     /// The pods whose anti-affinity reaches beyond their node.
     repelling: Vec<Seat>,
-    /// Each selector that was asked about, how many of `seats` it has been tried on, and those that match.
-    matches: HashMap<&'a Selector, (usize, Vec<Seat>)>,
-    /// By the key and value of a label, the positions in `seats` of the fleet's own pods. Built on first use.
-    by_label: Option<HashMap<(&'a str, &'a str), Vec<usize>>>,
-    original: &'a [Node],
+    matches: HashMap<&'a Selector, Vec<Seat>>,
+    /// By the key and value of a label. Built on first use.
+    by_label: Option<HashMap<(&'a str, &'a str), Vec<Seat>>>,
+    /// Where the pods of the nodes that are gone sit now. No pod moves twice.
+    moved: HashMap<PodKey, Seat>,
 }
 
 impl<'a> Directory<'a> {
-    pub fn new(board: &Board<'a>, original: &'a [Node]) -> Self {
-        let mut directory = Self { original, ..Self::default() };
-        let seats =
-            original.iter().enumerate().flat_map(|(node, it)| (0..it.pods.len()).map(move |pod| (node, pod)));
-        directory.add(board, seats);
-        directory
+    pub fn new(original: &'a [Node]) -> Self {
+        let repelling = seats(original).filter(|(_, pod)| pod.shape.anti_affinity.iter().any(is_wide));
+        Self { original, repelling: repelling.map(|(seat, _)| seat).collect(), ..Self::default() }
     }
 
-    pub fn add(&mut self, board: &Board<'a>, seats: impl IntoIterator<Item = Seat>) {
-        for (node, pod) in seats {
-            self.seats.push((node, pod));
-            if board.nodes[node].pods[pod].shape.anti_affinity.iter().any(is_wide) {
-                self.repelling.push((node, pod));
-            }
-        }
+    pub fn note_moved(&mut self, board: &Board<'a>, seats: Vec<Seat>) {
+        self.moved.extend(
+            seats.into_iter().map(|(node, pod)| (board.nodes[node].pods[pod].key.clone(), (node, pod))),
+        );
     }
 
     /// Each destination is named by its position in `destinations`, because the planner fills nodes by name.
@@ -79,12 +73,17 @@ impl<'a> Directory<'a> {
             seats.insert((node, pod));
         }
 
+        let now = |(node, pod): Seat| match board.gone.contains(node) {
+            true => self.moved.get(&self.original[node].pods[pod].key).copied(),
+            false => Some((node, pod)),
+        };
+        let seats = seats.into_iter().filter_map(now);
         let leaving = group.iter().map(|source| board.sources[*source].node);
         let left_out: HashSet<_> = leaving.chain(destinations.iter().copied()).collect();
         let mut witnesses = BTreeMap::<_, Vec<Pod>>::new();
         // A spread counts the domains that have no matching pod too.
         let empty = (0..board.nodes.len()).filter(|_| has_spread).map(|node| (node, None));
-        for (node, pod) in empty.chain(seats.into_iter().map(|(node, pod)| (node, Some(pod)))) {
+        for (node, pod) in empty.chain(seats.map(|(node, pod)| (node, Some(pod)))) {
             if !board.gone.contains(node) && !left_out.contains(&node) {
                 let node = &board.nodes[node];
                 let values: Vec<_> = keys.iter().map(|key| node.label(key)).collect();
@@ -108,28 +107,38 @@ impl<'a> Directory<'a> {
 
     fn matching(&mut self, board: &Board<'a>, selector: &'a Selector) -> &[Seat] {
         let is_match = |&(node, pod): &Seat| {
-            let pod = &board.nodes[node].pods[pod];
+            let pod = &self.original[node].pods[pod];
             selector.matches(board.blank.identity(&pod.key.namespace, &pod.labels))
         };
-        let (tried, found) = self.matches.entry(selector).or_insert_with(|| {
-            let Some((key, values)) = selector.handle() else { return (0, Vec::new()) };
+        self.matches.entry(selector).or_insert_with(|| {
+            let Some((key, values)) = selector.handle() else {
+                return seats(self.original).map(|(seat, _)| seat).filter(is_match).collect();
+            };
             let index = self.by_label.get_or_insert_with(|| by_label(self.original));
-            let listed = values.into_iter().filter_map(|value| index.get(&(key, value))).flatten();
-            let count = self.original.iter().map(|node| node.pods.len()).sum();
-            (count, listed.map(|place| self.seats[*place]).filter(is_match).collect())
-        });
-        found.extend(self.seats[*tried..].iter().copied().filter(is_match));
-        *tried = self.seats.len();
-        found
+            values
+                .into_iter()
+                .filter_map(|value| index.get(&(key, value)))
+                .flatten()
+                .copied()
+                .filter(is_match)
+                .collect()
+        })
     }
 }
 
-fn by_label(nodes: &[Node]) -> HashMap<(&str, &str), Vec<usize>> {
+fn seats(nodes: &[Node]) -> impl Iterator<Item = (Seat, &Pod)> {
+    nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(node, it)| it.pods.iter().enumerate().map(move |(place, pod)| ((node, place), pod)))
+}
+
+fn by_label(nodes: &[Node]) -> HashMap<(&str, &str), Vec<Seat>> {
     let mut index = HashMap::<_, Vec<_>>::new();
-    for (place, pod) in nodes.iter().flat_map(|node| &node.pods).enumerate() {
+    for (seat, pod) in seats(nodes) {
         pod.labels
             .iter()
-            .for_each(|(key, value)| index.entry((key.as_str(), value.as_str())).or_default().push(place));
+            .for_each(|(key, value)| index.entry((key.as_str(), value.as_str())).or_default().push(seat));
     }
     index
 }

@@ -54,7 +54,7 @@ impl Search<'_> {
 
     fn carry_out(&mut self, trial: &Trial) {
         let seats = self.board.carry_out(&trial.group, &trial.plan, &trial.hosts);
-        self.directory.add(&self.board, seats);
+        self.directory.note_moved(&self.board, seats);
     }
 
     /// A group that is larger than a pool's whole budget starts once all of that is free.

@@ -43,7 +43,7 @@ pub fn rearrange(fleet: &Fleet) -> Rearrangement {
         .partition(|source| board.sources[*source].candidate.motive == Motive::Outdated);
     let mut search = Search {
         fleet,
-        directory: Directory::new(&board, &fleet.snapshot.nodes),
+        directory: Directory::new(&fleet.snapshot.nodes),
         values: Values::of(&board, &others),
         board,
         started: BTreeMap::new(),

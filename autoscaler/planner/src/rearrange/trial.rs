@@ -1,7 +1,5 @@
 //! A real plan for the pods of some nodes, and whether it pays.
 
-use std::collections::HashMap;
-
 use super::search::Search;
 use super::{Motive, Verdict, ceiling};
 use crate::catalogue::CapacityType;
@@ -10,6 +8,9 @@ use crate::plan::Plan;
 use crate::price::Price;
 use crate::snapshot::Effort;
 use crate::solve::plan;
+
+/// The longer search costs several times the short one, so only the first moves of a search get it.
+const POLISHED_MOVES: usize = 4;
 
 pub(super) struct Trial {
     pub group: Vec<usize>,
@@ -22,34 +23,30 @@ impl Search<'_> {
     pub fn try_group(&mut self, group: &[usize]) -> Result<Trial, Verdict> {
         // A plan that buys nothing is quick, and there can be one for every node.
         self.trials += usize::from(self.may_be_replaced(group[0]));
-        loop {
-            let trial = self.plan_for(group, Effort::Brief)?;
-            let spoiled = self.spoiled_by(&trial);
+        while self.can_start(&group[..1]) {
+            let spoiled = self.spoiled_by(group);
             if spoiled.is_empty() {
-                return Ok(trial);
+                break;
             }
             self.board.withdraw(&spoiled);
         }
+        self.plan_for(group, Effort::Brief)
     }
 
     /// The destinations that these pods would fill so lopsidedly that they would be worth replacing next.
-    fn spoiled_by(&self, trial: &Trial) -> Vec<usize> {
-        let moved = trial.group.iter().flat_map(|source| &self.source(*source).pods);
-        let classes: HashMap<_, _> = moved.map(|(pod, class)| (&pod.key, *class)).collect();
-        let mut taken = HashMap::<_, Vec<_>>::new();
-        for (placement, host) in trial.plan.placements.iter().zip(&trial.hosts) {
-            taken.entry(*host).or_default().push(classes[&placement.pod]);
-        }
-        let spoiled = self.board.sources.iter().enumerate().filter(|(index, source)| {
-            !self.board.pinned.contains(source.node)
-                && taken.get(&source.node).is_some_and(|classes| !self.is_worth_filling(*index, classes))
+    fn spoiled_by(&mut self, group: &[usize]) -> Vec<usize> {
+        let used =
+            self.board.fit(group).used.into_iter().filter(|host| !self.board.pinned.contains(host.node));
+        let spoiled = used.filter(|host| {
+            let source = self.board.sources.iter().position(|source| source.node == host.node);
+            source.is_some_and(|source| !self.is_worth_filling(source, &host.classes))
         });
-        spoiled.map(|(_, source)| source.node).collect()
+        spoiled.map(|host| host.node).collect()
     }
 
     /// What is really bought is worth a longer search.
     pub fn polished(&mut self, trial: Trial) -> Trial {
-        if trial.plan.nodes.is_empty() {
+        if trial.plan.nodes.is_empty() || self.found.moves.len() >= POLISHED_MOVES {
             return trial;
         }
         let Ok(rival) = self.plan_for(&trial.group, Effort::Quick) else { return trial };
