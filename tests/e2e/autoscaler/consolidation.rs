@@ -93,7 +93,7 @@ async fn balanced_refuses_a_small_saving(fleet: &Fleet) {
 
 #[tokio::test]
 async fn after_a_peak_nodes_drain_side_by_side_and_no_pod_moves_twice() {
-    assert_eq!(scale_in(18, 4).await, 12);
+    scale_in(18, 4).await;
 }
 
 #[tokio::test]
@@ -102,8 +102,8 @@ async fn bench_scale_in() {
     scale_in(200, 20).await;
 }
 
-/// Each node holds three pods at the peak, and one after it. Returns the number of evictions.
-async fn scale_in(nodes: u32, budget: usize) -> usize {
+/// Each node holds three pods at the peak, and one after it.
+async fn scale_in(nodes: u32, budget: usize) {
     let fleet = Fleet::with_class().await;
     let _controller = fleet.controller();
     let budgets = json!({"budgets": [{"nodes": budget.to_string()}]});
@@ -127,8 +127,7 @@ async fn scale_in(nodes: u32, budget: usize) -> usize {
         started.elapsed()
     );
     fleet.running("web", nodes as usize).await;
-    assert_eq!(most, budget);
+    assert_eq!((most, evictions), (budget, nodes as usize - needed));
     assert_eq!(fleet.ever_launched().await, launched);
     fleet.until_tainted("web", LEAVING, 0).await;
-    evictions
 }
