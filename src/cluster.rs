@@ -1,12 +1,11 @@
 //! The cluster as the one-off commands see it: CRDs, and the metadata of objects of any kind.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use keelson_runtime::kubernetes::call;
+use keelson_runtime::kubernetes::{KubernetesError, call};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -48,8 +47,12 @@ impl Target {
     }
 
     pub async fn connect(&self) -> Result<Client> {
+        reach(&self.config().await?, Client::try_from).await
+    }
+
+    pub async fn config(&self) -> Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let config = match (&self.kubeconfig, &self.context) {
+        Ok(match (&self.kubeconfig, &self.context) {
             (None, None) => crate::run::kube_config().await?,
             (Some(path), _) => {
                 let config =
@@ -62,22 +65,19 @@ impl Target {
                 let config = Config::from_kubeconfig(&options).await;
                 config.map_err(|error| anyhow!("cannot use the context {name}: {error}"))?
             }
-        };
-        let reach = format!("reach the cluster at {}", config.cluster_url);
-        let client =
-            Client::try_from(config).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
-        call(&reach, client.apiserver_version()).await?;
-        Ok(client)
+        })
     }
+}
+
+/// A client from `build`, once the API server has answered it.
+pub async fn reach(config: &Config, build: fn(Config) -> kube::Result<Client>) -> Result<Client> {
+    let client = build(config.clone()).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
+    call(&format!("reach the cluster at {}", config.cluster_url), client.apiserver_version()).await?;
+    Ok(client)
 }
 
 pub async fn installed(client: &Client, name: &str) -> Result<Option<Crd>> {
     Ok(call(&format!("read the CRD {name}"), Api::<Crd>::all(client.clone()).get_opt(name)).await?)
-}
-
-/// Prints a line. A reader that has gone, as `head` does, must not stop the work half done.
-pub fn say(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
 }
 
 impl Objects {
@@ -114,13 +114,36 @@ impl Objects {
         Ok(wanted)
     }
 
+    /// Whole objects, of one namespace or of all. There are none if the kind's CRD is not installed.
+    pub async fn all(&self, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {
+        let mut all = Vec::new();
+        let keep = |page: Vec<DynamicObject>| {
+            all.extend(page);
+            Ok(())
+        };
+        match self.pages(namespace, keep).await {
+            Err(error) if !error.downcast_ref().is_some_and(KubernetesError::is_not_found) => Err(error),
+            _ => Ok(all),
+        }
+    }
+
     /// Hands over a page at a time, of one namespace or of all.
     pub async fn pages(
         &self,
         namespace: Option<&str>,
+        take: impl FnMut(Vec<DynamicObject>) -> Result<()>,
+    ) -> Result<()> {
+        self.pages_of(namespace, ListParams::default(), take).await
+    }
+
+    /// Like [`Self::pages`], for the objects that `params` select.
+    pub async fn pages_of(
+        &self,
+        namespace: Option<&str>,
+        params: ListParams,
         mut take: impl FnMut(Vec<DynamicObject>) -> Result<()>,
     ) -> Result<()> {
-        let (api, mut params) = (self.api(namespace), ListParams::default().limit(PAGE));
+        let (api, mut params) = (self.api(namespace), params.limit(PAGE));
         loop {
             let page = call(&format!("list {}", self.resource.plural), api.list(&params)).await?;
             take(page.items)?;
@@ -131,7 +154,7 @@ impl Objects {
         }
     }
 
-    fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {
+    pub fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {
         match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &self.resource),
             None => Api::all_with(self.client.clone(), &self.resource),

@@ -14,9 +14,10 @@ use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::cluster::{self, Crd, Objects, Target, VERSION_ANNOTATION, say};
+use crate::cluster::{self, Crd, Objects, Target, VERSION_ANNOTATION};
 use crate::run::LEASE;
 use crate::selection::{Entry, Selection};
+use crate::terminal::say;
 
 const EXPORTS: &str = "fieldexports.services.k8s.aws";
 const EXPORT_FINALIZER: &str = "finalizers.services.k8s.aws/FieldExport";

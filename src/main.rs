@@ -2,8 +2,13 @@
 
 mod cluster;
 mod crds;
+mod doctor;
+mod explain;
 mod finalizers;
 mod iam_policy;
+mod import;
+mod installation;
+mod plan;
 mod prices;
 mod run;
 #[cfg(feature = "sandbox")]
@@ -11,17 +16,28 @@ mod sandbox;
 mod selection;
 mod services;
 mod simulate;
+mod terminal;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
 use clap::error::ErrorKind;
+use keelson_simulate::printable_error;
 
 #[derive(Parser)]
 #[command(version, about)]
 enum Command {
     /// Run the controller
     Run(Box<run::Options>),
+    /// Show what applying manifests would do to AWS and the nodes, changing nothing
+    Plan(Box<plan::Options>),
+    /// Say why a pod is pending, a node is still there, or an object is not ready or not gone
+    Explain(Box<explain::Options>),
+    /// Print manifests that adopt an existing network
+    Import(Box<import::Options>),
+    /// Check an installation, and give the remedy for each failure
+    Doctor(Box<doctor::Options>),
     /// Print, check or install the CRDs without Helm
     #[command(subcommand)]
     Crds(crds::Command),
@@ -42,36 +58,52 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let outcome = match Command::try_parse() {
-        Ok(Command::Run(options)) => run::run(*options).await,
-        Ok(Command::Crds(command)) => crds::run(command).await,
-        Ok(Command::Finalizers(command)) => finalizers::run(command).await,
-        Ok(Command::IamPolicy(options)) => iam_policy::run(&options),
-        Ok(Command::Prices(options)) => prices::run(options).await,
-        Ok(Command::Simulate(options)) => simulate::run(options).await,
-        #[cfg(feature = "sandbox")]
-        Ok(Command::Sandbox(command)) => sandbox::run(command).await,
+    let command = match Command::try_parse() {
+        Ok(command) => command,
         Err(error) => return refuse_arguments(&error),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+    let outcome = Box::pin(command.run()).await;
+    terminal::show_progress("");
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+impl Command {
+    async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Plan(options) => return plan::run(*options).await.map_err(printable_error),
+            Self::Explain(options) => return explain::run(*options).await.map_err(printable_error),
+            Self::Import(options) => return import::run(*options).await.map_err(printable_error),
+            Self::Doctor(options) => return doctor::run(*options).await.map_err(printable_error),
+            Self::Run(options) => run::run(*options).await?,
+            Self::Crds(command) => crds::run(command).await?,
+            Self::Finalizers(command) => finalizers::run(command).await?,
+            Self::IamPolicy(options) => iam_policy::run(&options)?,
+            Self::Prices(options) => prices::run(options).await?,
+            Self::Simulate(options) => simulate::run(options).await?,
+            #[cfg(feature = "sandbox")]
+            Self::Sandbox(command) => sandbox::run(command).await?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-/// One line, because a crashing pod's log is often read by its last line alone.
 fn refuse_arguments(error: &clap::Error) -> ExitCode {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
     }
+    eprintln!("{}", one_line(error));
+    ExitCode::from(2)
+}
+
+/// A crashing pod's log is often read by its last line alone.
+fn one_line(error: &clap::Error) -> String {
     let text = error.to_string();
     let paragraphs =
         text.split("\n\n").filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
     let paragraphs: Vec<_> =
         paragraphs.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    eprintln!("{}", paragraphs.join("; "));
-    ExitCode::from(2)
+    paragraphs.join("; ")
 }

@@ -7,7 +7,7 @@ use keelson_autoscaler::PriceList;
 use keelson_runtime::accounts::{check_endpoint, is_region};
 use keelson_runtime::aws::{self, Aws, Cause};
 
-use crate::cluster::say;
+use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -88,8 +88,8 @@ impl Shared {
         let (provision, next_wave, steer, mirrors, orphans, naming, listed) = Default::default();
         let cluster = Mutex::new(Cluster::new(options.features));
         let shared = Self {
+            unretried: context.client_with(config)?,
             context,
-            unretried: config.try_into()?,
             options,
             metrics,
             stop,

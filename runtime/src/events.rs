@@ -32,7 +32,8 @@ pub struct Events(Arc<Shared>);
 
 struct Shared {
     client: Client,
-    instance: String,
+    /// Nothing is written without one.
+    instance: Option<String>,
     recent: Mutex<Recent>,
     writers: Semaphore,
     backlog: TaskTracker,
@@ -41,9 +42,17 @@ struct Shared {
 impl Events {
     /// `instance` names this process, such as by its pod.
     pub fn new(client: Client, instance: &str) -> Self {
+        Self::of(client, Some(shorten(instance, 128)))
+    }
+
+    pub(crate) fn silent(client: Client) -> Self {
+        Self::of(client, None)
+    }
+
+    fn of(client: Client, instance: Option<String>) -> Self {
         Self(Arc::new(Shared {
             client,
-            instance: shorten(instance, 128),
+            instance,
             recent: Mutex::new(Recent { seen: HashMap::new(), swept: Instant::now() }),
             writers: Semaphore::new(WRITERS),
             backlog: TaskTracker::new(),
@@ -65,6 +74,7 @@ impl Events {
     }
 
     fn publish(&self, object: &ObjectReference, severity: &str, reason: &str, note: &str) {
+        let Some(instance) = &self.0.instance else { return };
         let key = digest(&json!([object.uid, object.namespace, object.name, reason, note]));
         if self.0.backlog.len() >= BACKLOG || !lock(&self.0.recent).admit(key, Instant::now()) {
             return;
@@ -83,7 +93,7 @@ impl Events {
             action: Some("Reconcile".to_owned()),
             event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some("keelson".to_owned()),
-            reporting_instance: Some(self.0.instance.clone()),
+            reporting_instance: Some(instance.clone()),
             ..Event::default()
         };
         let shared = self.0.clone();

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use http::{Method, Request};
 use kube::Api;
 use kube::api::DynamicObject;
+use kube::client::{Body, ClientBuilder};
 use kube::runtime::watcher;
+use tower::filter::FilterLayer;
 
 use crate::util::root_cause;
 
@@ -28,6 +31,25 @@ pub async fn call<T>(
         Ok(outcome) => outcome.map_err(|error| KubernetesError::new(doing, &error)),
         Err(_) => Err(KubernetesError::timed_out(doing, DEADLINE)),
     }
+}
+
+/// A client that refuses, unsent, every request that could change the cluster.
+pub fn read_only_client(config: kube::Config) -> kube::Result<kube::Client> {
+    let guard = FilterLayer::new(|request: Request<Body>| {
+        if changes_nothing(&request) { Ok(request) } else { Err("this keelson only reads") }
+    });
+    Ok(ClientBuilder::try_from(config)?.with_layer(&guard).build())
+}
+
+fn changes_nothing<B>(request: &Request<B>) -> bool {
+    const REVIEWS: [&str; 2] = ["/apis/authorization.k8s.io/v1", "/apis/authentication.k8s.io/v1"];
+    let uri = request.uri();
+    let is_review = uri.path().rsplit_once('/').is_some_and(|(group, plural)| {
+        plural.ends_with("reviews") && REVIEWS.iter().any(|review| group.ends_with(review))
+    });
+    let is_dry_run = uri.query().is_some_and(|query| query.split('&').any(|part| part == "dryRun=All"));
+    // A deletion takes its options from its body.
+    request.method() == Method::GET || (request.method() != Method::DELETE && (is_review || is_dry_run))
 }
 
 /// Reads an object that a user has named. It is absent also if its whole kind is.
@@ -87,5 +109,23 @@ impl KubernetesError {
     /// The object changed meanwhile, or already exists.
     pub fn is_conflict(&self) -> bool {
         self.status == Some(409)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_reads_dry_runs_and_reviews_change_nothing() {
+        let passes = |method: &str, uri: &str| {
+            changes_nothing(&Request::builder().method(method).uri(uri).body(()).unwrap())
+        };
+        assert!(passes("GET", "/api/v1/pods?watch=true"));
+        assert!(passes("PUT", "/apis/karpenter.sh/v1/nodepools/a?&dryRun=All&fieldManager=kubectl"));
+        assert!(passes("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews?"));
+        assert!(!passes("POST", "/api/v1/namespaces/a/pods/b/eviction"));
+        assert!(!passes("PATCH", "/api/v1/nodes/reviews?fieldManager=dryRun=All"));
+        assert!(!passes("DELETE", "/api/v1/nodes/a?dryRun=All"));
     }
 }

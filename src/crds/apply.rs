@@ -11,7 +11,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::findings::{Finding, HELM_NAMESPACE, HELM_RELEASE, Situation};
-use crate::cluster::{self, Crd, Objects, say};
+use crate::cluster::{self, Crd, Objects};
+use crate::terminal::say;
 
 const FIELD_MANAGER: &str = "keelson-crds";
 const HELM_POLICY: &str = "helm.sh/resource-policy";

@@ -8,8 +8,9 @@ use include_dir::{Dir, include_dir};
 use kube::{Client, ResourceExt};
 
 use self::findings::Situation;
-use crate::cluster::{self, Crd, Target, say};
+use crate::cluster::{self, Crd, Target};
 use crate::selection::Selection;
+use crate::terminal::say;
 
 // A new file also changes the list of kinds, which makes Cargo read this folder again.
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/crds");

@@ -23,9 +23,8 @@ pub async fn context(options: &Options, identity: &str) -> Result<Context> {
     let way = proxy.map(|proxy| format!(" through the proxy {proxy}")).unwrap_or_default();
     let reach = format!("reach the cluster at {}{way}", kube_config.cluster_url);
     kubernetes::call(&reach, kube.apiserver_version()).await?;
-    let namespace = variable("ACK_SYSTEM_NAMESPACE").or_else(|| variable("K8S_NAMESPACE"));
-    Ok(Context {
-        namespace: namespace.unwrap_or_else(|| kube_config.default_namespace.clone()),
+    let context = Context {
+        namespace: own_namespace().unwrap_or_else(|| kube_config.default_namespace.clone()),
         cluster_name: options.cluster_name.clone(),
         directory: Directory::default(),
         events: Events::new(kube.clone(), identity),
@@ -33,7 +32,13 @@ pub async fn context(options: &Options, identity: &str) -> Result<Context> {
         kube_config,
         aws,
         metrics,
-    })
+    };
+    Ok(if options.shadow { context.read_only()? } else { context })
+}
+
+/// The controller's, if the environment names it.
+pub fn own_namespace() -> Option<String> {
+    variable("ACK_SYSTEM_NAMESPACE").or_else(|| variable("K8S_NAMESPACE"))
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -50,7 +55,7 @@ pub async fn kube_config() -> Result<kube::Config> {
     in_cluster.with_context(|| format!("no cluster: set KUBECONFIG or run in a pod ({from_file})"))
 }
 
-async fn connect_aws(options: &Options, metrics: Metrics) -> Result<Aws> {
+pub async fn connect_aws(options: &Options, metrics: Metrics) -> Result<Aws> {
     let given = |flag: &Option<String>| flag.clone().filter(|value| !value.is_empty());
     let identity_endpoint = given(&options.aws_identity_endpoint_url);
     if let Some(url) = &identity_endpoint {

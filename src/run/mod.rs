@@ -24,11 +24,11 @@ use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-pub use self::connect::kube_config;
+pub use self::connect::{connect_aws, kube_config, own_namespace};
 pub use self::options::{Options, cluster_name};
 use crate::services::SERVICES;
 
-const OUTLINES: &str = include_str!("../../generated/outlines.json");
+pub const OUTLINES: &str = include_str!("../../generated/outlines.json");
 pub const LEASE: &str = "keelson-leader-election";
 /// Within the 30 seconds that Kubernetes gives a pod by default.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(20);

@@ -50,6 +50,10 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true")]
     pub enable_development_logging: Switch,
 
+    /// Write nothing to AWS or the cluster, and report what would be done through logs and metrics
+    #[arg(long, value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true")]
+    pub shadow: Switch,
+
     /// Act without holding the lease. Safe only while no other replica runs
     #[arg(long, env = "DISABLE_LEADER_ELECTION")]
     disable_leader_election: bool,
@@ -91,7 +95,8 @@ impl Options {
     }
 
     pub fn elects_a_leader(&self) -> bool {
-        self.enable_leader_election.unwrap_or(!self.disable_leader_election)
+        // A shadow that held the lease would keep the real controller from acting.
+        !self.shadow && self.enable_leader_election.unwrap_or(!self.disable_leader_election)
     }
 
     pub fn log_level(&self) -> Result<Level> {

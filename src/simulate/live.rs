@@ -5,8 +5,8 @@ use keelson_runtime::kubernetes::KubernetesError;
 use keelson_simulate::{Listing, Settings, Wanted};
 use kube::Client;
 
-use super::show_progress;
 use crate::cluster::{Objects, Target};
+use crate::terminal::show_progress;
 
 pub async fn list(target: &Target, settings: &Settings) -> Result<Listing> {
     let (always, mut listing) = (Wanted::always(settings)?, Listing::default());

@@ -2,9 +2,8 @@
 
 mod live;
 
-use std::io::{self, IsTerminal};
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +11,8 @@ use keelson_simulate::{
     MinValuesPolicy, PreferencePolicy, Report, Settings, printable_error, read_sources, simulate_with,
 };
 
-use crate::cluster::{Target, say};
+use crate::cluster::Target;
+use crate::terminal::{say, show_progress, takes_colour};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -155,19 +155,4 @@ fn page_path(text: &str) -> Result<PathBuf, String> {
         return Err("name the page to write, such as report.html".to_owned());
     }
     Ok(text.into())
-}
-
-fn is_capable(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && env::var_os("TERM").is_none_or(|name| name != "dumb")
-}
-
-fn takes_colour() -> bool {
-    is_capable(&io::stdout()) && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-/// Each step takes the place of the last, on one line of a terminal.
-fn show_progress(step: &str) {
-    if is_capable(&io::stderr()) {
-        eprint!("\r\x1b[K{step}");
-    }
 }

@@ -17,6 +17,7 @@ mod layering;
 mod lease;
 mod network;
 mod packaging;
+mod preview;
 mod sandbox;
 mod services;
 mod simulate;

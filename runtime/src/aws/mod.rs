@@ -107,6 +107,7 @@ pub struct Aws(Arc<Shared>);
 struct Shared {
     config: SdkConfig,
     tuning: Tuning,
+    is_read_only: bool,
     limits: Arc<Limits>,
     session: Option<Session>,
     metrics: Metrics,
@@ -121,8 +122,22 @@ impl Aws {
     }
 
     pub fn tuned(config: SdkConfig, tuning: Tuning, metrics: Metrics) -> Self {
+        Self::at_home(config, tuning, metrics, false)
+    }
+
+    /// The same account and region, where every call but a read is refused unsent. So are those of the
+    /// places that are reached from it.
+    pub fn read_only(&self) -> Self {
+        Self::at_home(self.config().clone(), self.0.tuning.clone(), self.0.metrics.clone(), true)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.0.is_read_only
+    }
+
+    fn at_home(config: SdkConfig, tuning: Tuning, metrics: Metrics, is_read_only: bool) -> Self {
         let (limits, session, account, asking) = Default::default();
-        Self(Arc::new(Shared { config, tuning, limits, session, metrics, account, asking }))
+        Self(Arc::new(Shared { config, tuning, is_read_only, limits, session, metrics, account, asking }))
     }
 
     /// The way to another place. It shares the rate limits of `neighbour`.
@@ -142,6 +157,7 @@ impl Aws {
         Self(Arc::new(Shared {
             config: config.build(),
             tuning: self.0.tuning.clone(),
+            is_read_only: self.0.is_read_only,
             limits: neighbour.map(|neighbour| neighbour.0.limits.clone()).unwrap_or_default(),
             session,
             metrics: self.0.metrics.clone(),
@@ -204,6 +220,9 @@ impl Aws {
         F: Future<Output = Result<T, E>>,
         E: Into<Failure>,
     {
+        if self.0.is_read_only && operation.effect != Effect::Read {
+            return Err(AwsError::bad_request(operation, "this keelson only reads"));
+        }
         if let Some(session) = &self.0.session {
             Box::pin(session.renew()).await?;
         }
@@ -297,6 +316,18 @@ mod tests {
         let (attempts, error) =
             attempts_and_error(Operation::idempotent("ec2", "RunInstances"), &replies).await;
         assert_eq!((attempts, error.cause, error.in_doubt), (2, Cause::Denied, true));
+    }
+
+    #[tokio::test]
+    async fn a_read_only_account_sends_reads_alone_wherever_they_go() {
+        let home = fixture::aws().read_only();
+        let place = Place { region: "eu-west-1".into(), ..Place::home(&home) };
+        for aws in [home.elsewhere(&place, None), home] {
+            let send = || async { Ok::<_, Failure>(()) };
+            assert!(aws.call(Operation::read("ec2", "DescribeVpcs"), send).await.is_ok());
+            assert!(aws.call(Operation::idempotent("ec2", "CreateTags"), send).await.is_err());
+            assert!(aws.call(Operation::once("ec2", "CreateVpc"), send).await.is_err());
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -42,6 +42,11 @@ use crate::accounts::{Accounts, Surroundings};
 use crate::kind::Kind;
 use crate::supervisor::Unit;
 
+/// The tags that say which object owns a resource.
+pub mod ownership {
+    pub use super::tags::{CLUSTER, OBJECT, UID};
+}
+
 /// The unit that reconciles the objects of a kind.
 pub fn unit(
     kind: &'static Kind,
