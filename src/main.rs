@@ -1,6 +1,7 @@
 //! The `keelson` command: a module per subcommand, which wires the crates together.
 
 mod cluster;
+mod completion;
 mod crds;
 mod doctor;
 mod explain;
@@ -21,8 +22,8 @@ mod terminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
 use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use keelson_simulate::printable_error;
 
 #[derive(Parser)]
@@ -50,6 +51,8 @@ enum Command {
     Prices(prices::Options),
     /// Price the fleet that keelson would run for manifests or a cluster, changing nothing
     Simulate(simulate::Options),
+    /// Print a shell's completion script
+    Completion(completion::Options),
     /// A local cluster with emulated AWS
     #[cfg(feature = "sandbox")]
     #[command(subcommand)]
@@ -58,7 +61,14 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = match Command::try_parse() {
+    let mut definition = Command::command();
+    if completion::is_plugin() {
+        definition = definition.bin_name("kubectl keelson");
+    }
+    if completion::answer_kubectl(&mut definition) {
+        return ExitCode::SUCCESS;
+    }
+    let command = match definition.try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => command,
         Err(error) => return refuse_arguments(&error),
     };
@@ -82,6 +92,7 @@ impl Command {
             Self::Finalizers(command) => finalizers::run(command).await?,
             Self::IamPolicy(options) => iam_policy::run(&options)?,
             Self::Prices(options) => prices::run(options).await?,
+            Self::Completion(options) => completion::run(&options, Self::command()),
             Self::Simulate(options) => simulate::run(options).await?,
             #[cfg(feature = "sandbox")]
             Self::Sandbox(command) => sandbox::run(command).await?,
@@ -95,7 +106,8 @@ fn refuse_arguments(error: &clap::Error) -> ExitCode {
         error.exit();
     }
     eprintln!("{}", one_line(error));
-    ExitCode::from(2)
+    // From `plan`, 2 means that there are changes.
+    ExitCode::from(if std::env::args_os().nth(1).is_some_and(|name| name == "plan") { 1 } else { 2 })
 }
 
 /// A crashing pod's log is often read by its last line alone.

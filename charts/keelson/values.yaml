@@ -17,6 +17,9 @@ controller:
   # False makes a release of the CRDs alone.
   enabled: true
 
+# Only say what would be done, beside ACK or Karpenter. The release then has no CRDs and may only read.
+shadow: false
+
 settings:
   # Required. The EKS cluster's name. It goes into ownership tags, so never change it.
   clusterName: ""

@@ -223,6 +223,8 @@ pub struct Field {
     pub access: Option<Access>,
     pub history: Option<History>,
     pub after: Option<String>,
+    #[serde(default)]
+    pub initially: BTreeMap<String, Value>,
 
     #[serde(default)]
     pub required: bool,

@@ -264,6 +264,8 @@ pub struct Field {
     pub needs: &'static [&'static str],
     /// An earlier field that must match AWS before this one is touched.
     pub after: Option<&'static str>,
+    /// What AWS gives a new resource: paths into its observation, each with its JSON.
+    pub initially: &'static [(&'static str, &'static str)],
     pub unset: Unset,
     pub normalize: Option<Normalize>,
     /// For documents, which are compared by this and sent as they are written.
@@ -288,6 +290,7 @@ impl Field {
             read: None,
             needs: &[],
             after: None,
+            initially: &[],
             unset: Unset::Unmanaged,
             normalize: None,
             meaning: None,
@@ -311,6 +314,10 @@ impl Field {
 
     pub const fn after(self, field: &'static str) -> Self {
         Self { after: Some(field), ..self }
+    }
+
+    pub const fn initially(self, initially: &'static [(&'static str, &'static str)]) -> Self {
+        Self { initially, ..self }
     }
 
     pub const fn unset(self, unset: Unset) -> Self {

@@ -20,6 +20,8 @@ pub struct Metrics {
     passes: Family<Labels<2>, Counter>,
     running: Family<Labels<1>, Gauge>,
     missing_fields: Family<Labels<1>, Gauge>,
+    shadow_objects: Family<Labels<2>, Gauge>,
+    shadow_calls: Family<Labels<2>, Gauge>,
 }
 
 impl Default for Metrics {
@@ -31,6 +33,8 @@ impl Default for Metrics {
             passes: Family::default(),
             running: Family::default(),
             missing_fields: Family::default(),
+            shadow_objects: Family::default(),
+            shadow_calls: Family::default(),
         };
         metrics.register("ack_outbound_api_requests", "Requests sent to AWS", metrics.aws_calls.clone());
         metrics.register(
@@ -53,6 +57,9 @@ impl Default for Metrics {
             "Fields that this controller knows and an installed CRD lacks",
             metrics.missing_fields.clone(),
         );
+        let (objects, calls) = (metrics.shadow_objects.clone(), metrics.shadow_calls.clone());
+        metrics.register("keelson_shadow_objects", "Objects, by what a shadow would do about them", objects);
+        metrics.register("keelson_shadow_calls", "Calls to AWS that a shadow would make", calls);
         metrics
     }
 }
@@ -90,6 +97,14 @@ impl Metrics {
 
     pub(crate) fn set_missing_fields(&self, crd: &str, count: usize) {
         self.missing_fields.get_or_create(&owned([("crd", crd)])).set(count.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub(crate) fn shadow_objects(&self, kind: &str, action: &str) -> Gauge {
+        self.shadow_objects.get_or_create_owned(&owned([("kind", kind), ("action", action)]))
+    }
+
+    pub(crate) fn shadow_calls(&self, kind: &str, operation: &str) -> Gauge {
+        self.shadow_calls.get_or_create_owned(&owned([("kind", kind), ("operation", operation)]))
     }
 
     pub(crate) fn set_running(&self, unit: &str, running: bool) {

@@ -59,9 +59,14 @@ pub struct Revealed {
 }
 
 impl Revealed {
+    /// The keys stay in place, as for a call that is only shown.
+    pub fn nothing(spec: &Value) -> Self {
+        Self { spec: spec.clone(), values: Vec::new() }
+    }
+
     pub async fn read(kube: &Client, namespace: &str, kind: &Kind, spec: &Value) -> Result<Self, Problem> {
         let api = Api::<v1::Secret>::namespaced(kube.clone(), namespace);
-        let mut revealed = Self { spec: spec.clone(), values: Vec::new() };
+        let mut revealed = Self::nothing(spec);
         for wanted in wanted(kind, spec, namespace)? {
             let name = &wanted.key.name;
             let secret = kubernetes::call(&format!("read the Secret {name}"), api.get_opt(name)).await?;

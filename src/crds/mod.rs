@@ -63,6 +63,12 @@ pub async fn run(command: Command) -> Result<()> {
     }
 }
 
+/// The YAML of one of this binary's CRDs.
+pub fn text_of(name: &str) -> Result<&'static str> {
+    let text = FILES.get_file(format!("{name}.yaml")).and_then(|file| file.contents_utf8());
+    text.with_context(|| format!("this binary was built without the CRD {name}"))
+}
+
 fn check(situations: &[Situation], flags: &str) -> Result<()> {
     let mut wrong = 0;
     for situation in situations {
@@ -85,11 +91,7 @@ impl Choice {
     }
 
     fn texts(&self) -> Result<Vec<&'static str>> {
-        let text = |name: String| {
-            let text = FILES.get_file(format!("{name}.yaml")).and_then(|file| file.contents_utf8());
-            text.with_context(|| format!("this binary was built without the CRD {name}"))
-        };
-        self.selection.resolve()?.crds(!self.no_shared).map(|entry| text(entry.crd_name())).collect()
+        self.selection.resolve()?.crds(!self.no_shared).map(|entry| text_of(&entry.crd_name())).collect()
     }
 
     async fn survey(&self, client: &Client) -> Result<Vec<Situation>> {

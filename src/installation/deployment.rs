@@ -51,9 +51,11 @@ pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Option<Dep
 pub fn flags(deployment: &Deployment, run: &clap::Command) -> Vec<String> {
     let mut flags = Vec::<String>::new();
     for argument in arguments(deployment).iter().skip(1) {
+        // That is how a container's arguments spell a dollar sign.
+        let argument = argument.replace("$$", "$");
         match flags.last_mut().filter(|last| !argument.starts_with("--") && !last.contains('=')) {
             Some(last) => *last += &format!("={argument}"),
-            None => flags.push(argument.clone()),
+            None => flags.push(argument),
         }
     }
     for variable in controller(deployment).and_then(|it| it.env.as_ref()).into_iter().flatten() {

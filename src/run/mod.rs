@@ -28,7 +28,7 @@ pub use self::connect::{connect_aws, kube_config, own_namespace};
 pub use self::options::{Options, cluster_name};
 use crate::services::SERVICES;
 
-pub const OUTLINES: &str = include_str!("../../generated/outlines.json");
+const OUTLINES: &str = include_str!("../../generated/outlines.json");
 pub const LEASE: &str = "keelson-leader-election";
 /// Within the 30 seconds that Kubernetes gives a pod by default.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(20);
@@ -53,6 +53,9 @@ pub async fn run(options: Options) -> Result<()> {
         metrics = %metrics.local_addr()?,
         "keelson is starting"
     );
+    if options.shadow {
+        tracing::info!("this is a shadow: it writes nothing, and says what it would do");
+    }
     options.kinds.gates().warnings().for_each(|warning| tracing::warn!("{warning}"));
     tokio::spawn(admin::serve(health, admin::health_routes(readiness.clone(), context.directory.clone())));
     tokio::spawn(admin::serve(metrics, admin::metrics_routes(context.metrics.clone())));
@@ -96,7 +99,8 @@ fn units(context: &Context, surroundings: &Surroundings, options: &Options) -> R
         cross_namespace: options.kinds.enable_cross_namespace,
         resync: options.kinds.default_resync(),
     };
-    let exports = (!kinds.is_empty() && options.enable_field_export_reconciler)
+    // An export does nothing but write, so it has no shadow.
+    let exports = (!kinds.is_empty() && options.enable_field_export_reconciler && !options.shadow)
         .then(|| field_export::unit(context.clone(), exports));
     let autoscaler = options
         .groups

@@ -29,26 +29,48 @@ pub async fn kubeconfig(sandbox: &Sandbox, flags: &[&str]) -> PathBuf {
     let gates = flags.iter().filter_map(|flag| flag.strip_prefix("--feature-gates="));
     let gates: Vec<_> = gates.flat_map(|gates| gates.split(',')).collect();
     let name = format!("local-{}", &keelson_runtime::util::digest(&json!(gates))[..6].to_lowercase());
+    let values = gates.iter().map(|gate| format!("--set=featureGates.{gate}")).collect();
+    let grants = [("create", "events.k8s.io", "events"), ("create", "coordination.k8s.io", "leases")];
+    kubeconfig_of(sandbox, &name, values, &grants).await
+}
+
+/// With the rights that the chart gives a shadow, which must be to read alone.
+pub async fn shadow_kubeconfig(sandbox: &Sandbox) -> PathBuf {
+    let grants = [("list", "", "namespaces")];
+    let path = kubeconfig_of(sandbox, "shadow", vec!["--set=shadow=true".into()], &grants).await;
+    let roles = sandbox.kubectl(["get", "clusterrole/shadow", "role/shadow", "-ojsonpath={..verbs[*]}"]);
+    let verbs = roles.run().await.unwrap();
+    assert!(verbs.split_whitespace().all(|verb| ["get", "list", "watch"].contains(&verb)), "{verbs}");
+    path
+}
+
+/// It is ready once each of `grants`, a verb, group and resource, has taken effect.
+async fn kubeconfig_of(
+    sandbox: &Sandbox,
+    name: &str,
+    values: Vec<String>,
+    grants: &[(&str, &str, &str)],
+) -> PathBuf {
     let path = sandbox.directory().join(format!("kubeconfig_{name}"));
     if path.exists() {
         return path;
     }
     let render = sandbox
-        .helm(["template", &name, CHART, "-s=templates/serviceaccount.yaml", "-s=templates/rbac.yaml"])
+        .helm(["template", name, CHART, "-s=templates/serviceaccount.yaml", "-s=templates/rbac.yaml"])
         .arg(format!("--set=fullnameOverride={name},crds.install=false,settings.clusterName=a,aws.region=a"))
         .arg(every_group())
-        .args(gates.iter().map(|gate| format!("--set=featureGates.{gate}")));
+        .args(values);
     let manifests = render.run().await.unwrap();
     sandbox.kubectl(["create", "--validate=false", "--filename=-"]).stdin(manifests).run().await.unwrap();
-    for (group, resource) in [("events.k8s.io", "events"), ("coordination.k8s.io", "leases")] {
-        let granted = async || may_create(sandbox, &name, group, resource).await;
+    for grant in grants {
+        let granted = async || may(sandbox, name, *grant).await;
         wait_for("the roles to take effect", granted, |granted| *granted).await.unwrap();
     }
 
     let accounts = Api::<ServiceAccount>::namespaced(sandbox.client(), "default");
     let request = json!({"spec": {"expirationSeconds": 86_400}});
     let reply: Value =
-        accounts.create_subresource("token", &name, &Default::default(), &request).await.unwrap();
+        accounts.create_subresource("token", name, &Default::default(), &request).await.unwrap();
     let mut config: Value = serde_json::from_slice(&fs::read(sandbox.kubeconfig()).unwrap()).unwrap();
     config["users"][0]["user"]["token"] = reply["status"]["token"].clone();
     fs::write(&path, config.to_string()).unwrap();
@@ -63,10 +85,10 @@ pub fn assert_nothing_denied(sandbox: &Sandbox) {
     assert!(denied.is_empty() || std::thread::panicking(), "the chart's RBAC lacks {denied:#?}");
 }
 
-async fn may_create(sandbox: &Sandbox, account: &str, group: &str, resource: &str) -> bool {
+async fn may(sandbox: &Sandbox, account: &str, (verb, group, resource): (&str, &str, &str)) -> bool {
     let review = json!({"spec": {
         "user": format!("system:serviceaccount:default:{account}"),
-        "resourceAttributes": {"verb": "create", "group": group, "resource": resource, "namespace": "default"},
+        "resourceAttributes": {"verb": verb, "group": group, "resource": resource, "namespace": "default"},
     }});
     let api = Api::<SubjectAccessReview>::all(sandbox.client());
     let reply = api.create(&Default::default(), &serde_json::from_value(review).unwrap()).await.unwrap();

@@ -110,6 +110,9 @@ labels:
 {{- if $values.settings.isolatedVPC }}
 - --isolated-vpc
 {{- end }}
+{{- if $values.shadow }}
+- --shadow
+{{- end }}
 {{- if not $values.leaderElection.enabled }}
 - --disable-leader-election
 {{- end }}

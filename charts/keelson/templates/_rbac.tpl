@@ -28,7 +28,7 @@
 
 {{- if $selection.services -}}
   {{- $rules := include "keelson.kindRules" (dict "services" $selection.services "verbs" $file.verbs) | fromJsonArray -}}
-  {{- $rules = concat $rules $file.events (ternary $file.fieldExport list $values.fieldExport.enabled) -}}
+  {{- $rules = concat $rules $file.events (ternary $file.fieldExport list (and $values.fieldExport.enabled (not $values.shadow))) -}}
   {{- range include "keelson.watchedNamespaces" . | splitList "," }}{{ $grants = append $grants (list . $rules) }}{{ end -}}
   {{- $grants = append $grants (list "" $file.namespaces) -}}
   {{- if $gates.IAMRoleSelector -}}
@@ -52,13 +52,26 @@
   {{- end -}}
 {{- end -}}
 
-{{- if $values.leaderElection.enabled -}}
+{{- if and $values.leaderElection.enabled (not $values.shadow) -}}
   {{- $grants = append $grants (list ($values.leaderElection.namespace | default $own) $file.lease) -}}
 {{- end -}}
 
 {{- $byNamespace := dict -}}
 {{- range $grants -}}
-  {{- $_ := set $byNamespace (first .) (concat (get $byNamespace (first .) | default list) (last .) | uniq) -}}
+  {{- $rules := last . -}}
+  {{- if $values.shadow }}{{ $rules = include "keelson.reads" $rules | fromJsonArray }}{{ end -}}
+  {{- $_ := set $byNamespace (first .) (concat (get $byNamespace (first .) | default list) $rules | uniq) -}}
 {{- end -}}
 {{- toJson $byNamespace -}}
+{{- end -}}
+
+{{/* Rules without the verbs that write, as JSON. */}}
+{{- define "keelson.reads" -}}
+{{- $rules := list -}}
+{{- range $rule := . -}}
+  {{- $verbs := list -}}
+  {{- range $rule.verbs }}{{ if has . (list "get" "list" "watch") }}{{ $verbs = append $verbs . }}{{ end }}{{ end -}}
+  {{- if $verbs }}{{ $rules = append $rules (set (deepCopy $rule) "verbs" $verbs) }}{{ end -}}
+{{- end -}}
+{{- toJson $rules -}}
 {{- end -}}

@@ -204,6 +204,8 @@ fn field_value(field: &Field) -> TokenStream {
     };
     let read = field.read.as_ref().map(|path| quote!(.read(#path)));
     let after = field.after.as_ref().map(|name| quote!(.after(#name)));
+    let initially = field.initially.iter().map(|(path, json)| quote!((#path, #json)));
+    let initially = (!field.initially.is_empty()).then(|| quote!(.initially(&[#(#initially),*])));
     let needs = &field.needs;
     let needs = (!needs.is_empty()).then(|| quote!(.needs(&[#(#needs),*])));
     let unset = match &field.unset {
@@ -240,5 +242,5 @@ fn field_value(field: &Field) -> TokenStream {
     let probe = field.change.probe().map(|probe| quote!(.probe(&#probe)));
     let secrets = field.secrets.iter().map(|(at, form)| quote!((#at, #form)));
     let secrets = (!field.secrets.is_empty()).then(|| quote!(.secrets(&[#(#secrets),*])));
-    quote!(Field::new(#name, #change) #read #needs #after #unset #normalize #meaning #fold #access #map #history #probe #secrets)
+    quote!(Field::new(#name, #change) #read #needs #after #initially #unset #normalize #meaning #fold #access #map #history #probe #secrets)
 }

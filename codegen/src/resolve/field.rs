@@ -106,6 +106,7 @@ impl Draft {
             fold: self.written.fold,
             access: self.written.access,
             secrets: secrets::of_field(shapes, &self.written.name, &self.r#type)?,
+            initially: self.initially(shapes, observation).context("initially")?,
             unset: self.unset(shapes, spec)?,
             normalize: self.written.normalize.as_deref().map(normalize).transpose()?,
             read: read
@@ -118,6 +119,20 @@ impl Draft {
             member: self.member,
             change,
         })
+    }
+
+    fn initially(&self, shapes: &mut Shapes<'_>, observation: &Type) -> Result<Vec<(String, String)>> {
+        let leaf = |(path, value): (&String, &Value)| {
+            let place = shapes.walk(observation, path, Spelling::Model)?;
+            let fits = match place.each {
+                Type::Boolean => value.is_boolean(),
+                Type::Integer | Type::Long => value.is_i64(),
+                _ => value.is_string(),
+            };
+            ensure!(fits && !place.json.contains("[]"), "{path} cannot hold {value}");
+            Ok((place.json, value.to_string()))
+        };
+        self.written.initially.iter().map(leaf).collect()
     }
 
     /// The runtime tells what a call does to access by whether it is a set's `remove`.

@@ -280,6 +280,8 @@ pub struct Field {
     pub read: Option<String>,
     pub needs: BTreeSet<String>,
     pub after: Option<String>,
+    /// Paths into the observation of a new resource, each with its JSON.
+    pub initially: Vec<(String, String)>,
     pub normalize: Option<Normalize>,
     pub compare: Option<Compare>,
     pub fold: Option<Fold>,

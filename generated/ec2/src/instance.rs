@@ -699,7 +699,8 @@ const SOURCE_DEST_CHECK_ENABLED_FIELD: Field = Field::new(
         ],
     }),
 )
-.read("sourceDestCheck");
+.read("sourceDestCheck")
+.initially(&[("sourceDestCheck", "true")]);
 
 const DISABLE_API_STOP_FIELD: Field = Field::new(
     "disableAPIStop",

@@ -226,4 +226,5 @@ const DEFAULT_VERSION_FIELD: Field = Field::new(
         input: &[("defaultVersion", Source::SpecAsText("defaultVersion")), ("launchTemplateID", Source::Id)],
     }),
 )
-.read("defaultVersionNumber");
+.read("defaultVersionNumber")
+.initially(&[("defaultVersionNumber", "1")]);

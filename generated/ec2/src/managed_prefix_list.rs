@@ -258,5 +258,6 @@ const ENTRIES_FIELD: Field = Field::new(
     }),
 )
 .read("entries[]")
+.initially(&[("version", "1")])
 .unset(Unset::Empty)
 .normalize(crate::hooks::prefix_list_entries);

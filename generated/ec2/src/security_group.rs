@@ -288,6 +288,10 @@ const EGRESS_RULES_FIELD: Field = Field::new(
     }),
 )
 .read("ipPermissionsEgress[]")
+.initially(&[
+    ("ipPermissionsEgress[0].ipProtocol", "\"-1\""),
+    ("ipPermissionsEgress[0].ipRanges[0].cidrIP", "\"0.0.0.0/0\""),
+])
 .unset(Unset::Empty)
 .normalize(crate::hooks::grants);
 

@@ -425,4 +425,11 @@ const DISALLOW_SECURITY_GROUP_DEFAULT_RULES_FIELD: Field = Field::new(
         off: &[],
     }),
 )
-.read("defaultRules[]?");
+.read("defaultRules[]?")
+.initially(&[
+    ("defaultRules[0].groupID", "\"(its default group)\""),
+    ("defaultRules[0].ipPermissionsEgress[0].ipProtocol", "\"-1\""),
+    ("defaultRules[0].ipPermissionsEgress[0].ipRanges[0].cidrIP", "\"0.0.0.0/0\""),
+    ("defaultRules[0].ipPermissions[0].ipProtocol", "\"-1\""),
+    ("defaultRules[0].ipPermissions[0].userIDGroupPairs[0].groupID", "\"(its default group)\""),
+]);

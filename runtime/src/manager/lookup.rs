@@ -10,7 +10,7 @@ use super::{Manager, Resource};
 use crate::aws::AwsError;
 use crate::kind::{Fetch, Lookup, Request, TAGS};
 use crate::path;
-use crate::plan::{Call, Inputs};
+use crate::plan::{Call, Inputs, is_stand_in};
 
 impl Manager {
     /// Adds the lookups that status needs, and those of the fields that `needed` picks.
@@ -51,8 +51,12 @@ impl Manager {
     pub(super) async fn add_lookups(
         &self,
         resource: &mut Resource,
-        lookups: Vec<&'static Lookup>,
+        mut lookups: Vec<&'static Lookup>,
     ) -> Result<(), AwsError> {
+        // AWS knows nothing of a resource whose create was only recorded, but may know its neighbours.
+        if self.recording.as_ref().is_some_and(|it| it.newborn(&resource.id).is_some()) {
+            lookups.retain(|it| it.of.and_then(|at| resource.text(at)).is_some_and(|id| !is_stand_in(id)));
+        }
         let fetches: Vec<_> = lookups.iter().map(|lookup| self.fetch(lookup, resource)).collect();
         for (result, lookup) in try_join_all(fetches).await?.into_iter().zip(lookups) {
             path::set(

@@ -3,6 +3,7 @@
 
 mod batch;
 mod lookup;
+mod recording;
 mod resource;
 
 use std::sync::Arc;
@@ -12,11 +13,12 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use self::batch::{Batcher, Query, filtered, pages};
+pub(crate) use self::recording::Recording;
 pub use self::resource::{Phase, Resource};
 use crate::aws::{AwsError, Cause, Effect, Failure, Operation, Service};
 use crate::kind::Kind;
 use crate::path;
-use crate::plan::{Call, Inputs};
+use crate::plan::{Call, Inputs, is_stand_in};
 
 /// For a kind that is read singly. The others wait here, where no deadline runs, and not for a rate limit.
 const READS_AT_ONCE: usize = 8;
@@ -27,6 +29,8 @@ pub struct Manager {
     kind: &'static Kind,
     sender: Sender,
     batcher: Batcher,
+    /// Takes the writes in place of AWS.
+    recording: Option<Recording>,
 }
 
 #[derive(Clone)]
@@ -58,7 +62,12 @@ impl Sender {
 impl Manager {
     pub fn new(kind: &'static Kind, service: Arc<dyn Service>) -> Self {
         let sender = Sender { kind, service, readers: Arc::new(Semaphore::new(READS_AT_ONCE)) };
-        Self { kind, batcher: Batcher::new(sender.clone()), sender }
+        Self { kind, batcher: Batcher::new(sender.clone()), sender, recording: None }
+    }
+
+    /// One that reads from AWS, writes to `recording`, and lists what it has created or deleted there.
+    pub(crate) fn recorded_on(&self, recording: Recording) -> Self {
+        Self { recording: Some(recording), ..self.clone() }
     }
 
     pub fn kind(&self) -> &'static Kind {
@@ -72,6 +81,12 @@ impl Manager {
         let spec =
             serde_json::to_value(spec).map_err(|why| AwsError::bad_request(operation, &why.to_string()))?;
         let reply = self.send(&Inputs { token, ..Inputs::new("", &spec) }.call(&self.kind.create)).await?;
+        if let Some(recording) = &self.recording {
+            let aws = self.sender.service.aws();
+            let account = aws.account().await?;
+            let name = self.kind.naming.as_ref().and_then(|it| it.id_for(&spec, account, aws.region()));
+            return Ok(recording.create(self.kind, name, spec));
+        }
         let id = path::text(&reply, self.kind.created_id)
             .ok_or_else(|| AwsError::bad_reply(operation, "it has no ID"))?;
         Ok(id.to_owned())
@@ -80,6 +95,9 @@ impl Manager {
     /// Reads one resource, in a batch with others that are asked for at the same time. EC2 may not
     /// list a resource for a while after its creation, and lists some for a while after their end.
     pub async fn get(&self, id: &str) -> Result<Option<Resource>, AwsError> {
+        if let Some(newborn) = self.recording.as_ref().and_then(|it| it.newborn(id)) {
+            return Ok(Some(newborn));
+        }
         let items = self.batcher.fetch(Query::by_id(&self.kind.read, self.kind.not_found), id).await?;
         let Some(mut resource) = self.resources(items).pop() else { return Ok(None) };
         // Tags say whose it is, so nothing can be decided without them.
@@ -94,6 +112,9 @@ impl Manager {
 
     /// Every resource that passes all the filters, sorted by ID: the complete list, or an error.
     pub async fn list(&self, filters: &[(&str, &[&str])]) -> Result<Vec<Resource>, AwsError> {
+        if self.recording.is_some() && filters.iter().flat_map(|it| it.1).any(|value| is_stand_in(value)) {
+            return Ok(Vec::new());
+        }
         let input = filtered(&self.kind.read, filters);
         Ok(self.resources(pages(&self.sender, &self.kind.read, input).await?))
     }
@@ -125,6 +146,7 @@ impl Manager {
     }
 
     async fn send_delete(&self, inputs: Inputs<'_>) -> Result<bool, AwsError> {
+        self.recording.iter().for_each(|recording| recording.delete(inputs.id));
         match self.send(&inputs.call(&self.kind.delete)).await {
             Ok(_) => Ok(true),
             Err(error) if self.kind.not_found.contains(&error.code.as_str()) => Ok(false),
@@ -133,6 +155,10 @@ impl Manager {
     }
 
     pub async fn send(&self, call: &Call) -> Result<Value, AwsError> {
+        if let Some(recording) = &self.recording {
+            recording.add(call);
+            return Ok(Value::Null);
+        }
         let operation = if call.has_token() { Operation::idempotent } else { Operation::once };
         self.sender.send(operation(self.kind.service, call.operation), &call.input).await
     }
@@ -140,6 +166,7 @@ impl Manager {
     fn resources(&self, items: Vec<Value>) -> Vec<Resource> {
         let mut resources: Vec<_> =
             items.into_iter().filter_map(|item| Resource::new(self.kind, item)).collect();
+        resources.retain(|resource| self.recording.as_ref().is_none_or(|it| !it.has_deleted(&resource.id)));
         resources.sort_by(|left, right| left.id.cmp(&right.id));
         resources.dedup_by(|left, right| left.id == right.id);
         resources

@@ -8,6 +8,8 @@ mod change_tests;
 mod compare;
 mod desired;
 mod documents;
+mod edits;
+mod forecast;
 mod history;
 mod map;
 mod observed;
@@ -20,6 +22,8 @@ use serde_json::{Value, json};
 
 use self::compare::Likeness;
 pub use self::desired::{Desired, Fingerprints};
+pub use self::edits::{Edit, edits};
+pub use self::forecast::{Assumed, is_stand_in, newborn, stand_in};
 pub use self::observed::spec_of;
 pub use self::request::{Call, Inputs};
 use self::set::Items;
@@ -48,8 +52,19 @@ pub struct Moves {
 
 /// `created_with` tells whether a field that AWS does not read back has been edited.
 pub fn plan(kind: &Kind, desired: &Desired, observed: &Resource, created_with: &Fingerprints) -> Plan {
+    plan_assuming(kind, desired, observed, created_with, &Assumed::default())
+}
+
+/// What would be left to do once `assumed` had taken effect.
+pub fn plan_assuming(
+    kind: &Kind,
+    desired: &Desired,
+    observed: &Resource,
+    created_with: &Fingerprints,
+    assumed: &Assumed,
+) -> Plan {
     let mut plan = Plan::default();
-    for field in kind.fields.iter().filter(|field| desired.manages(field.name)) {
+    for field in kind.fields.iter().filter(|field| desired.manages(field.name) && !assumed.settles(field)) {
         let is_open =
             |name| desired.is_incomplete(name) || plan.calls.iter().any(|call| call.fields.contains(&name));
         if field.after.is_some_and(is_open) {
@@ -58,7 +73,8 @@ pub fn plan(kind: &Kind, desired: &Desired, observed: &Resource, created_with: &
         }
         let waits_for_a_sibling = matches!(&field.change, Change::Modify(request) | Change::Replace(request)
             if request.spec_fields().any(|name| desired.is_held(name)));
-        match (Difference { kind, field, desired, observed }).calls(created_with) {
+        let calls = Difference { kind, field, desired, observed }.calls(created_with, assumed);
+        match calls.map(|calls| Vec::from_iter(calls.into_iter().filter(|call| !assumed.has_made(call)))) {
             Ok(calls) if calls.is_empty() && !waits_for_a_sibling => continue,
             Ok(calls) => calls.into_iter().for_each(|call| plan.push(call.for_field(field.name))),
             Err(problem) => plan.problems.push(problem.at(&format!("spec.{}", field.name))),
@@ -125,13 +141,13 @@ struct Difference<'a> {
 }
 
 impl Difference<'_> {
-    fn calls(&self, created_with: &Fingerprints) -> Result<Vec<Call>, Problem> {
+    fn calls(&self, created_with: &Fingerprints, assumed: &Assumed) -> Result<Vec<Call>, Problem> {
         let wanted = &self.desired.spec[self.field.name];
         let (request, settled) = match &self.field.change {
             Change::Fixed(_) | Change::Unsupported => return Ok(Vec::new()),
             Change::Set(set) => {
                 return Items { field: self.field, set, observed: self.observed, scope: self.scope() }
-                    .calls(wanted);
+                    .calls(wanted, assumed);
             }
             Change::Switch(switch) => {
                 return self

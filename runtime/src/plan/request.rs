@@ -27,9 +27,13 @@ pub struct Call {
 impl Call {
     /// The same for every attempt at the same change.
     pub fn fingerprint(&self) -> String {
+        digest(&json!([self.operation, self.input_without_token()]))
+    }
+
+    pub fn input_without_token(&self) -> Value {
         let mut input = self.input.clone();
         self.token_at.and_then(|at| path::remove(&mut input, at));
-        digest(&json!([self.operation, input]))
+        input
     }
 
     pub fn has_token(&self) -> bool {

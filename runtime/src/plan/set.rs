@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Call, Inputs, Moves, compare, documents};
+use super::{Assumed, Call, Inputs, Moves, compare, documents, is_stand_in};
 use crate::kind::{Edits, Field, Request, Scope, Set, Source};
 use crate::manager::Resource;
 use crate::path;
@@ -32,14 +32,29 @@ pub struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    pub fn calls(&self, wanted: &Value) -> Result<Vec<Call>, Problem> {
-        let [added, changed, removed] = self.differences(wanted)?;
-        Ok(self.edit(added, changed, removed))
+    pub fn calls(&self, wanted: &Value, assumed: &Assumed) -> Result<Vec<Call>, Problem> {
+        Ok(self.edit(self.differences(wanted)?, assumed))
     }
 
     pub fn moves(&self, wanted: &Value) -> Moves {
         let [added, _, removed] = self.differences(wanted).unwrap_or_default();
         Moves { joining: values(added), leaving: if self.keeps_all() { Vec::new() } else { values(removed) } }
+    }
+
+    /// Each item that would differ, as it is and as it would be. Null is for none.
+    pub fn before_and_after(&self, wanted: &Value) -> Result<Vec<[Value; 2]>, Problem> {
+        let ([added, changed, removed], listed) = (self.differences(wanted)?, self.listed(self.field.read));
+        let present = |item: &Value| listed.get(&self.key_among(item, &listed)).map(|it| it.0.clone());
+        let staying = values([added, changed].concat()).into_iter();
+        let leaving = values(removed).into_iter().filter(|_| !self.keeps_all());
+        let staying = staying.map(|item| [present(&item).unwrap_or_default(), item]);
+        Ok(staying.chain(leaving.map(|item| [item, Value::Null])).collect())
+    }
+
+    /// Whether the item, or the resource that would take it, is yet to be created.
+    fn is_foreseen(&self, item: &Value) -> bool {
+        let ids = self.set.key.iter().filter_map(|at| path::text(item, at));
+        ids.chain([self.observed.id.as_str()]).any(is_stand_in)
     }
 
     /// The items to add, to change and to remove.
@@ -55,7 +70,9 @@ impl<'a> Items<'a> {
                 (Some((actual, _)), _) if self.is_settled(item, &actual) => {}
                 (Some((_, found)), _) => changed.push((item.clone(), found)),
                 (None, Some((_, found))) => added.push((item.clone(), *found)),
-                (None, None) if set.candidates.is_none() => added.push((item.clone(), &Value::Null)),
+                (None, None) if set.candidates.is_none() || self.is_foreseen(item) => {
+                    added.push((item.clone(), &Value::Null))
+                }
                 (None, None) => {
                     let why = format!("{item} does not exist where {} could use it", self.observed.id);
                     return Err(Problem::new(Reason::ResourceMissing, why));
@@ -96,7 +113,7 @@ impl<'a> Items<'a> {
     /// The calls that remove the present items that `chosen` picks.
     pub fn removals(&self, chosen: impl Fn(&Value) -> bool) -> Vec<Call> {
         let removed = self.listed(self.field.read).into_values().filter(|(item, _)| chosen(item));
-        self.edit(Vec::new(), Vec::new(), removed.collect())
+        self.edit([Vec::new(), Vec::new(), removed.collect()], &Assumed::default())
     }
 
     fn keeps_all(&self) -> bool {
@@ -125,7 +142,7 @@ impl<'a> Items<'a> {
         })
     }
 
-    fn edit(&self, added: Vec<Item<'_>>, changed: Vec<Item<'_>>, removed: Vec<Item<'_>>) -> Vec<Call> {
+    fn edit(&self, [added, changed, removed]: [Vec<Item<'_>>; 3], assumed: &Assumed) -> Vec<Call> {
         let removed = if self.keeps_all() { Vec::new() } else { removed };
         match &self.set.edits {
             Edits::Apart { add, change, remove, remove_first } => {
@@ -145,21 +162,24 @@ impl<'a> Items<'a> {
             }
             Edits::Together(request) => {
                 let (added, removed) = (values([added, changed].concat()), values(removed));
-                // The rest follows in later calls. Removals wait for the last of the additions.
-                let removed = if added.len() > ITEMS_PER_CALL { &[] } else { first_batch(&removed) };
-                let call = |items: &[Value], removed: &[Value]| {
-                    Inputs { items, removed, ..self.inputs() }.call(request)
-                };
-                let added = first_batch(&added);
-                let apart = added
-                    .chunks(1)
-                    .map(|item| call(item, &[]))
-                    .chain(removed.first().map(|_| call(&[], removed)));
-                match apart.collect::<Vec<_>>() {
-                    singly if singly.len() > 1 => vec![Call { singly, ..call(added, removed) }],
-                    one_or_none => one_or_none,
-                }
+                // Removals wait for the last of the additions.
+                let waiting = added.len().div_ceil(ITEMS_PER_CALL).saturating_sub(1);
+                let removals = std::iter::repeat_n(&[][..], waiting).chain(batches(&removed));
+                let calls = batches(&added).zip(removals).map_while(|both| self.together(request, both));
+                // The rest follows once AWS shows this one.
+                calls.filter(|call| !assumed.has_made(call)).take(1).collect()
             }
+        }
+    }
+
+    fn together(&self, request: &Request, (added, removed): (&[Value], &[Value])) -> Option<Call> {
+        let call =
+            |items: &[Value], removed: &[Value]| Inputs { items, removed, ..self.inputs() }.call(request);
+        let apart =
+            added.chunks(1).map(|item| call(item, &[])).chain(removed.first().map(|_| call(&[], removed)));
+        match apart.collect::<Vec<_>>() {
+            singly if singly.len() > 1 => Some(Call { singly, ..call(added, removed) }),
+            mut one_or_none => one_or_none.pop(),
         }
     }
 
@@ -236,8 +256,9 @@ fn values(items: Vec<Item<'_>>) -> Vec<Value> {
     items.into_iter().map(|(item, _)| item).collect()
 }
 
-fn first_batch(items: &[Value]) -> &[Value] {
-    &items[..items.len().min(ITEMS_PER_CALL)]
+/// Empty ones follow the last without end.
+fn batches(items: &[Value]) -> impl Iterator<Item = &[Value]> {
+    items.chunks(ITEMS_PER_CALL).chain(std::iter::repeat(&[][..]))
 }
 
 /// The named parts of an item, as comparable text. An empty string counts as absent.

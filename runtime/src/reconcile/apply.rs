@@ -118,7 +118,8 @@ impl Pass<'_> {
                 return if age < TIME_TO_SHOW { Outcome::Awaited } else { Outcome::Overdue };
             }
         }
-        if let Some(probe) = &call.probe
+        // What it would read may be yet to be created.
+        if let Some(probe) = call.probe.as_ref().filter(|_| self.shared.rehearsal.is_none())
             && let Err(error) = self.shared.manager.read(probe).await
         {
             self.fail(call, error);

@@ -19,7 +19,7 @@ use super::memory::Memory;
 use super::object::Object;
 use super::pass::Pass;
 use super::site::{Site, Sites};
-use super::{baseline, record, spec};
+use super::{baseline, record, shadow};
 use crate::accounts::Place;
 use crate::directory::ObjectKey;
 use crate::kind::Kind;
@@ -83,9 +83,14 @@ async fn pass(cached: Arc<DynamicObject>, reconciler: Arc<Reconciler>) -> Result
     }
     let uid = cached.uid().unwrap_or_default();
     let mut memory = lock(&reconciler.memories).remove(&uid).unwrap_or_default();
-    let site = memory.site.take().unwrap_or_else(|| reconciler.home.clone());
-    let delay = Pass::new(&site, &reconciler.outline, (*cached).clone(), &mut memory).run().await;
-    memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
+    let delay = if sites.context.is_read_only() {
+        Box::pin(shadow::pass(sites, &reconciler.outline, &cached, &mut memory)).await
+    } else {
+        let site = memory.site.take().unwrap_or_else(|| reconciler.home.clone());
+        let delay = Pass::new(&site, &reconciler.outline, (*cached).clone(), &mut memory).run().await;
+        memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
+        delay
+    };
     let offset = if sites.kind.is_read_singly() { share_of(settings.resync, &uid) } else { Duration::ZERO };
     let key = ObjectRef::from_obj_with(&*cached, sites.kind.api_resource());
     let mut memories = lock(&reconciler.memories);
@@ -149,8 +154,10 @@ impl Reconciler {
         writer.apply_watcher_event(&event);
         match &event {
             Event::Apply(raw) => {
-                let key = self.publish(raw);
-                if previous.is_none_or(|previous| asks_for_a_pass(&previous, raw)) {
+                let key = self.sites.publish(raw);
+                // To a shadow, a new status is news: another controller has acted.
+                let is_shadow = self.sites.context.is_read_only();
+                if is_shadow || previous.is_none_or(|previous| asks_for_a_pass(&previous, raw)) {
                     directory.wake(&key);
                 }
             }
@@ -160,7 +167,7 @@ impl Reconciler {
             }
             Event::InitDone => {
                 let objects = self.store.state();
-                let keys: HashSet<_> = objects.iter().map(|raw| self.publish(raw)).collect();
+                let keys: HashSet<_> = objects.iter().map(|raw| self.sites.publish(raw)).collect();
                 let uids: HashSet<_> = objects.iter().filter_map(|raw| raw.uid()).collect();
                 directory.retain(kind.name, |key| keys.contains(key));
                 lock(&self.memories).retain(|uid, _| uids.contains(uid));
@@ -168,17 +175,6 @@ impl Reconciler {
             }
             Event::Init | Event::InitApply(_) => {}
         }
-    }
-
-    fn publish(&self, raw: &DynamicObject) -> ObjectKey {
-        let object = Object { kind: self.sites.kind, raw };
-        let key = object.key();
-        // A reference that is not allowed must not hold up its target's deletion.
-        let allowed =
-            |target: &ObjectKey| self.sites.settings.cross_namespace || target.namespace == key.namespace;
-        self.sites.context.directory.set_references(&key, spec::targets(object).into_iter().filter(allowed));
-        self.sites.context.directory.publish(&key, object.entry());
-        key
     }
 }
 

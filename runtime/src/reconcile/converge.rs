@@ -117,8 +117,12 @@ impl Pass<'_> {
         self.look_around_afresh().await?;
         self.check_place().await?;
         self.refuse_if_paused("create the resource")?;
-        let sent =
-            Revealed::read(&shared.context.kube, self.object().namespace(), kind, &desired.spec).await?;
+        let sent = match shared.rehearsal {
+            Some(_) => Revealed::nothing(&desired.spec),
+            None => {
+                Revealed::read(&shared.context.kube, self.object().namespace(), kind, &desired.spec).await?
+            }
+        };
         record.time = jiff::Timestamp::now();
         self.claim(&record).await?;
         let id = match shared.manager.create(&sent.spec, &record.token).await {
@@ -244,7 +248,10 @@ impl Pass<'_> {
         }
         let let_go = self.respect_other_listers(&mut desired, &resource);
         self.baseline.overlook_pruned(kind, &mut desired);
-        let mut plan = plan::plan(kind, &desired, &resource, &record.fields);
+        let rehearsal = self.shared.rehearsal.as_ref();
+        let assumed = rehearsal.map(|it| it.recording.assumed()).unwrap_or_default();
+        let mut plan = plan::plan_assuming(kind, &desired, &resource, &record.fields, &assumed);
+        rehearsal.inspect(|it| it.see(kind, &plan, &desired, &resource));
         self.baseline.narrow(kind, &desired, &plan);
         self.baseline.withhold(kind, &id, &mut plan);
         plan.keep_access_in_order(kind, &desired, &resource);

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use super::ignored::Ignored;
 use super::object::Object;
 use super::pass::{Pass, Stop};
-use super::{spec, tags};
+use super::{rehearsal, spec, tags};
 use crate::directory::{Needs, ObjectKey};
 use crate::kind::Export;
 use crate::manager::Resource;
@@ -109,6 +109,9 @@ impl Pass<'_> {
         key: &ObjectKey,
         resource: &ApiResource,
     ) -> Result<Option<DynamicObject>, Problem> {
+        if let Some(proposed) = self.shared.rehearsal.as_ref().and_then(|it| it.other(key)) {
+            return Ok(Some(proposed));
+        }
         if !kubernetes::is_name(&key.namespace) || !kubernetes::is_name(&key.name) {
             return Ok(None);
         }
@@ -140,5 +143,6 @@ fn exported(
     }
     path::text(target, export.at)
         .map(str::to_owned)
+        .or_else(|| rehearsal::foreseen_export(key, target))
         .ok_or_else(|| problem(&format!("has no {} yet", export.at)))
 }

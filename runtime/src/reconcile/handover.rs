@@ -51,7 +51,9 @@ impl Pass<'_> {
                 self.memory.dropped_since.insert(id.clone(), since);
                 let why = match directory.other_lister(&key, &id) {
                     Some(other) => format!("waiting for {other} to take {id} over"),
-                    None if since.elapsed() < TIME_TO_BE_CLAIMED => format!("about to let {id} go"),
+                    None if since.elapsed() < TIME_TO_BE_CLAIMED && self.shared.rehearsal.is_none() => {
+                        format!("about to let {id} go")
+                    }
                     None => {
                         let_go.push(id);
                         continue;

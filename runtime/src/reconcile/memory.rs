@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::shadow::Shown;
 use super::site::Site;
 use crate::accounts::Place;
 use crate::problem::Remedy;
@@ -33,6 +34,8 @@ pub struct Memory {
     pub site: Option<Arc<Site>>,
     pub moves_to: Option<Place>,
     pub generation: Option<i64>,
+    /// What a shadow last said of it.
+    pub shown: Option<Shown>,
     streak: Option<(Remedy, u32)>,
 }
 

@@ -4,6 +4,8 @@
 //! `ignored` and `report`. `controller` feeds the objects in `scope` to `pass`, which finds its `site` and acts
 //! through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and `delete`.
 //! `store` has its writes to the object.
+//!
+//! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`] and for `shadow` mode.
 
 mod adopt;
 mod adoption;
@@ -21,10 +23,13 @@ mod memory;
 mod named;
 mod object;
 mod pass;
+mod preview;
 mod record;
+mod rehearsal;
 mod report;
 mod scope;
 mod settings;
+mod shadow;
 mod site;
 mod spec;
 mod store;
@@ -33,6 +38,8 @@ mod tags;
 use std::sync::Arc;
 
 pub use self::object::annotation;
+pub use self::preview::{Foreseen, Preview};
+pub use self::rehearsal::{Action, Forecast};
 pub use self::scope::{LabelSelector, Scope};
 pub use self::settings::{DeletionPolicy, Settings};
 use self::site::Sites;

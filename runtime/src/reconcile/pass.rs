@@ -115,7 +115,7 @@ impl<'a> Pass<'a> {
         self.memory.next_delay(timed).or(is_awaiting.then_some(AWAITING_POLL)).or(twin_watch)
     }
 
-    async fn act_and_report(&mut self) -> Result<(), Stop> {
+    pub(super) async fn act_and_report(&mut self) -> Result<(), Stop> {
         // Without the present object there is no report either: an old status could lack the ID.
         self.catch_up().await?;
         self.memory.note_generation(self.raw.metadata.generation);
@@ -198,6 +198,9 @@ impl<'a> Pass<'a> {
 
     /// Says what was done to AWS, in the log and as an Event.
     pub fn tell(&self, reason: &str, note: &str) {
+        if let Some(rehearsal) = &self.shared.rehearsal {
+            return rehearsal.hear(reason, note);
+        }
         tracing::info!(object = %self.object().key(), reason, "{note}");
         self.shared.context.events.normal(&self.reference(), reason, note);
     }
@@ -214,12 +217,10 @@ impl<'a> Pass<'a> {
         let report =
             Report { sighting: &self.sighting, home, problems: &self.problems, notes, now: Timestamp::now() };
         let status = report.status(object);
-        verdict::announce(
-            context,
-            &self.reference(),
-            &object.conditions(),
-            Problem::merge(&self.problems).as_ref(),
-        );
+        if self.shared.rehearsal.is_none() {
+            let problem = Problem::merge(&self.problems);
+            verdict::announce(context, &self.reference(), &object.conditions(), problem.as_ref());
+        }
         self.write_status(status).await?;
         if self.memory.created.as_deref() == self.object().id() {
             self.memory.created = None;

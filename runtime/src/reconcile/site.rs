@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use kube::ResourceExt;
+use kube::api::DynamicObject;
 use tokio::sync::Semaphore;
 
-use super::Settings;
 use super::brakes::{self, Pause};
+use super::object::Object;
 use super::object::annotation::REGION;
 use super::pass::{Pass, Stop};
+use super::rehearsal::Rehearsal;
+use super::{Settings, spec};
 use crate::Context;
 use crate::accounts::{Accounts, Place, Question, Surroundings, Unknown};
+use crate::directory::ObjectKey;
 use crate::kind::Kind;
 use crate::manager::Manager;
 use crate::problem::{Problem, Reason};
@@ -27,6 +31,22 @@ pub struct Site {
     pub manager: Manager,
     /// An account that hangs must not use up the turns of the others.
     pub writers: Semaphore,
+    /// For the passes of one object that write nothing.
+    pub rehearsal: Option<Rehearsal>,
+}
+
+impl Site {
+    pub fn for_rehearsal(&self, rehearsal: &Rehearsal) -> Self {
+        Self {
+            context: self.context.clone(),
+            settings: self.settings.clone(),
+            surroundings: self.surroundings.clone(),
+            place: self.place.clone(),
+            manager: self.manager.recorded_on(rehearsal.recording.clone()),
+            writers: Semaphore::new(1),
+            rehearsal: Some(rehearsal.clone()),
+        }
+    }
 }
 
 /// The sites of one kind. Each lasts while an object is there.
@@ -51,6 +71,17 @@ impl Sites {
         Self { kind, context, settings: Arc::new(settings), surroundings, accounts, open: Mutex::default() }
     }
 
+    /// Tells the directory of an object and its references.
+    pub fn publish(&self, raw: &DynamicObject) -> ObjectKey {
+        let object = Object { kind: self.kind, raw };
+        let key = object.key();
+        // A reference that is not allowed must not hold up its target's deletion.
+        let allowed = |target: &ObjectKey| self.settings.cross_namespace || target.namespace == key.namespace;
+        self.context.directory.set_references(&key, spec::targets(object).into_iter().filter(allowed));
+        self.context.directory.publish(&key, object.entry());
+        key
+    }
+
     pub fn at(&self, place: Place) -> Arc<Site> {
         let mut open = lock(&self.open);
         if let Some(site) = open.get(&place).and_then(Weak::upgrade) {
@@ -63,6 +94,7 @@ impl Sites {
             manager: Manager::new(self.kind, self.accounts.service(&place)),
             writers: Semaphore::new(self.settings.concurrent_writes.get().min(Semaphore::MAX_PERMITS)),
             place: place.clone(),
+            rehearsal: None,
         });
         open.retain(|_, site| site.strong_count() > 0);
         open.insert(place, Arc::downgrade(&site));
@@ -82,6 +114,9 @@ impl Pass<'_> {
 
     /// Reads them afresh, for a step that cannot be undone.
     pub(super) async fn look_around_afresh(&mut self) -> Result<(), Stop> {
+        if self.shared.rehearsal.is_some() {
+            return self.look_around().await;
+        }
         let read = |name| self.shared.surroundings.fresh_namespace(name);
         let (own, system) =
             tokio::try_join!(read(self.object().namespace()), read(&self.shared.context.namespace))?;

@@ -24,6 +24,9 @@ impl Pass<'_> {
 
     /// Starts the pass again if the object has gained or lost an annotation, such as a brake.
     pub async fn confirm_annotations(&mut self) -> Result<(), Stop> {
+        if self.shared.rehearsal.is_some() {
+            return Ok(());
+        }
         let fresh = kubernetes::call("read the object", self.api().get_opt(self.object().name())).await?;
         let fresh = fresh.filter(|fresh| fresh.uid() == self.raw.uid()).ok_or(Stop::Released)?;
         if fresh.annotations() == self.raw.annotations() {
@@ -112,6 +115,9 @@ impl Pass<'_> {
     }
 
     async fn patch(&mut self, patch: &Patch<Value>) -> Result<(), Stop> {
+        if self.shared.rehearsal.is_some() {
+            return self.patch_in_memory(patch);
+        }
         let (api, params) = (self.api(), PatchParams::default());
         let written =
             kubernetes::call("update the object", api.patch(self.object().name(), &params, patch)).await;
@@ -128,6 +134,9 @@ impl Pass<'_> {
         }
         let (api, params, patch) =
             (self.api(), PatchParams::default(), self.patch_of_this_object("/status", status)?);
+        if self.shared.rehearsal.is_some() {
+            return self.patch_in_memory(&patch);
+        }
         let written =
             kubernetes::call("update the status", api.patch_status(self.object().name(), &params, &patch))
                 .await;
@@ -141,6 +150,23 @@ impl Pass<'_> {
             {"op": "add", "path": pointer, "value": value},
         ]);
         serde_json::from_value(steps).map(Patch::Json).map_err(|_| Stop::Again)
+    }
+
+    /// Does to the pass's own copy what the API server would.
+    fn patch_in_memory(&mut self, patch: &Patch<Value>) -> Result<(), Stop> {
+        let mut copy = json!(self.raw);
+        match patch {
+            Patch::Json(steps) => json_patch::patch(&mut copy, steps).map_err(|_| Stop::Again)?,
+            Patch::Merge(changes) => json_patch::merge(&mut copy, changes),
+            _ => return Err(Stop::Again),
+        }
+        let is_edited = copy["spec"] != *self.object().spec();
+        self.raw = serde_json::from_value(copy).map_err(|_| Stop::Again)?;
+        if is_edited {
+            self.raw.metadata.generation = Some(self.object().generation().unwrap_or_default() + 1);
+            return Err(Stop::Again);
+        }
+        Ok(())
     }
 
     fn keep(&mut self, written: Result<DynamicObject, KubernetesError>) -> Result<(), Stop> {

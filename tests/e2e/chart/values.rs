@@ -40,6 +40,9 @@ async fn the_controller_takes_every_flag_that_values_can_give_it() {
     // The sandbox mounts no volume, so a pod with a price table is only rendered.
     let priced = template(&cluster, &[REQUIRED, "--set=settings.priceTable=a"]).run().await.unwrap();
     let arguments = arguments + priced.lines().find(|line| line.contains("--price-table")).unwrap();
+    let shadow = template(&cluster, &[REQUIRED, "--set=shadow=true"]).run().await.unwrap();
+    assert!(!shadow.contains("kind: CustomResourceDefinition") && shadow.contains("- --shadow"));
+    let arguments = arguments + "\"--shadow";
     let help = cluster.command(KEELSON).args(["run", "--help"]).run().await.unwrap();
     let manual = include_str!("../../../docs/install.md");
     let first_words = help.lines().filter_map(|line| line.trim().split([' ', '[']).next());

@@ -14,7 +14,7 @@ const SPARE_GATEWAY: Name = (GATEWAY.0, "spare-gateway");
 const REQUEST: Name = (PEERING.0, "request");
 const APPLIANCE: Name = (SERVICE.0, "appliance");
 
-fn extras() -> Vec<Object> {
+pub fn extras() -> Vec<Object> {
     vec![
         (THIRD, json!({"cidrBlocks": ["10.9.0.0/16"]})),
         (EDGE, json!({"vpcRef": to(VPC.1)})),
@@ -31,7 +31,7 @@ fn extras() -> Vec<Object> {
 type Edit = (Value, &'static str, &'static str);
 
 #[rustfmt::skip]
-fn edits() -> Vec<(Name<'static>, Vec<Edit>)> {
+pub fn edits() -> Vec<(Name<'static>, Vec<Edit>)> {
     let rule = json!([{"ipProtocol": "udp", "fromPort": 53, "toPort": 53, "ipRanges": [{"cidrIP": "10.7.0.0/16"}]}]);
     let dns = |allowed| json!({"allowDNSResolutionFromRemoteVPC": allowed});
     vec![

@@ -2,7 +2,7 @@
 
 mod deletion;
 mod edits;
-mod every_edit;
+pub mod every_edit;
 mod example;
 mod exports;
 mod faults;

@@ -20,7 +20,7 @@ const ROLE: Name = (&role::KIND, "app");
 const PROFILE: Name = (&instance_profile::KIND, "hosts");
 const REPOSITORY: Name = (&repository::KIND, "images");
 /// Each after what it refers to.
-const ALL: [Name; 4] = [POLICY, ROLE, PROFILE, REPOSITORY];
+pub const ALL: [Name; 4] = [POLICY, ROLE, PROFILE, REPOSITORY];
 
 const POLICY_ARN: &str = "arn:aws:iam::123456789012:policy/team/read";
 const REPOSITORY_ARN: &str = "arn:aws:ecr:us-east-1:123456789012:repository/team/images";
@@ -41,7 +41,7 @@ async fn cluster() -> Cluster {
 }
 
 /// Its resource has what percent-encoding could spoil.
-fn allow(action: &str) -> String {
+pub fn allow(action: &str) -> String {
     let statement = json!({"Effect": "Allow", "Action": action, "Resource": "arn:aws:s3:::a+b %41/*"});
     format!("{:#}", json!({"Version": "2012-10-17", "Statement": [statement]}))
 }
@@ -61,7 +61,7 @@ fn keep_last(count: u32) -> String {
     json!({"rules": [{"rulePriority": 1, "selection": selection, "action": {"type": "expire"}}]}).to_string()
 }
 
-fn spec_of((kind, _): Name) -> Value {
+pub fn spec_of((kind, _): Name) -> Value {
     let mut spec = match kind.name.kind {
         "Policy" => {
             json!({"name": "read", "path": "/team/", "description": "Reads", "policyDocument": allow("s3:GetObject")})

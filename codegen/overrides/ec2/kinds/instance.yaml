@@ -33,6 +33,7 @@ fields:
     modify: {call: ModifyInstanceAttribute, with: {InstanceId: $id, Groups: $value}}
   - name: sourceDestCheckEnabled
     read: SourceDestCheck
+    initially: {SourceDestCheck: true}
     modify: {call: ModifyInstanceAttribute, with: {InstanceId: $id, SourceDestCheck.Value: $value}}
   - name: disableAPIStop
     read: stop.DisableApiStop.Value

@@ -32,6 +32,7 @@ fields:
   - name: defaultVersion
     type: integer
     read: DefaultVersionNumber
+    initially: {DefaultVersionNumber: 1}
     modify: {call: ModifyLaunchTemplate, with: {LaunchTemplateId: $id, DefaultVersion: $value}}
 
 status:

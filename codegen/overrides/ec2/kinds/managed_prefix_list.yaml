@@ -31,6 +31,7 @@ fields:
   - name: entries
     unset: empty
     read: entries[]
+    initially: {Version: 1}
     normalize: hooks::prefix_list_entries
     set:
       key: [Cidr]

@@ -29,6 +29,9 @@ fields:
     description: What may leave. With none, nothing may, since the rule that AWS adds to a new group is revoked.
     unset: empty
     read: IpPermissionsEgress[]
+    initially:
+      IpPermissionsEgress[0].IpProtocol: "-1"
+      IpPermissionsEgress[0].IpRanges[0].CidrIp: 0.0.0.0/0
     normalize: hooks::grants
     set:
       key: &grant

@@ -51,6 +51,12 @@ fields:
     description: Revokes the rules that AWS gives the VPC's default group. Setting it to false does not restore them.
     type: boolean
     read: defaultRules[]?
+    initially:
+      defaultRules[0].GroupId: (its default group)
+      defaultRules[0].IpPermissions[0].IpProtocol: "-1"
+      defaultRules[0].IpPermissions[0].UserIdGroupPairs[0].GroupId: (its default group)
+      defaultRules[0].IpPermissionsEgress[0].IpProtocol: "-1"
+      defaultRules[0].IpPermissionsEgress[0].IpRanges[0].CidrIp: 0.0.0.0/0
     switch:
       onWhen: ["false"]
       turnOn:

@@ -1,0 +1,223 @@
+//! The passes of one object, with every write kept in memory. What they would have sent is the forecast.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use keelson_api::schema::Outline;
+use kube::api::DynamicObject;
+use serde_json::Value;
+
+use super::memory::Memory;
+use super::object::Object;
+use super::pass::{Pass, Stop};
+use super::site::{Site, Sites};
+use crate::accounts::Place;
+use crate::directory::ObjectKey;
+use crate::kind::Kind;
+use crate::manager::{Recording, Resource};
+use crate::plan::{self, Call, Desired, Edit, Plan};
+use crate::problem::{Problem, Reason};
+use crate::util::lock;
+
+/// Enough for a move to another account, an adoption, and each step of a role's access in turn.
+const PASSES: usize = 16;
+/// A pass that starts again without having changed anything waits for a first list.
+const FIRST_LIST: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_millis(50);
+
+/// Objects as they would be, which count in place of the cluster's.
+pub type Others = Arc<Mutex<HashMap<ObjectKey, DynamicObject>>>;
+
+/// Clones share their content.
+#[derive(Clone)]
+pub struct Rehearsal {
+    pub recording: Recording,
+    others: Others,
+    notes: Arc<Mutex<Notes>>,
+}
+
+#[derive(Default)]
+struct Notes {
+    edits: BTreeMap<&'static str, Vec<Edit>>,
+    adopts: bool,
+    retains: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Action {
+    None,
+    Create,
+    /// A create in place of a resource that is gone or has failed.
+    Replace,
+    Adopt,
+    Update,
+    Delete,
+    /// The object goes, and any resource stays.
+    Release,
+}
+
+/// What the controller would do about one object.
+#[derive(Clone, Debug)]
+pub struct Forecast {
+    pub action: Action,
+    /// Of the resource that it has, or adopts.
+    pub id: Option<String>,
+    /// In order.
+    pub calls: Vec<Call>,
+    /// The differences that the calls close.
+    pub edits: Vec<Edit>,
+    /// Those that stay, for a cause among the problems.
+    pub unmade: Vec<Edit>,
+    pub problems: Vec<Problem>,
+    /// Why the resource outlives its object.
+    pub retains: Option<String>,
+    /// The object afterwards. Nothing if it would be gone.
+    pub(super) after: Option<DynamicObject>,
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Create => "create",
+            Self::Replace => "replace",
+            Self::Adopt => "adopt",
+            Self::Update => "update",
+            Self::Delete => "delete",
+            Self::Release => "release",
+        }
+    }
+}
+
+/// Where a rehearsal may go.
+pub struct Stage<'a> {
+    pub sites: &'a Sites,
+    pub outline: &'a Outline,
+    pub others: Others,
+    /// Whether a namespace may name the endpoint. A user's own credentials go only where the user says.
+    pub follows_endpoints: bool,
+}
+
+impl Stage<'_> {
+    /// `site` is where to start, and then where the object turned out to be.
+    pub async fn rehearse(&self, given: &DynamicObject, site: &mut Arc<Site>) -> Forecast {
+        let (kind, started) = (self.sites.kind, tokio::time::Instant::now());
+        let recording = Recording::new(plan::stand_in(&Object { kind, raw: given }.key()));
+        let rehearsal = Rehearsal { recording, others: self.others.clone(), notes: Arc::default() };
+        let mut memory = Memory::default();
+        // The controller reads a missing resource again before it acts, and would then do the same.
+        memory.missing_since = Some(Timestamp::UNIX_EPOCH);
+        let (mut raw, mut passes) = (given.clone(), 0);
+        let unfinished = |why| Some(vec![Problem::new(Reason::Kubernetes, why)]);
+        let problems = loop {
+            let (recorded, calls) = (site.for_rehearsal(&rehearsal), rehearsal.recording.calls().len());
+            let mut pass = Pass::new(&recorded, self.outline, raw.clone(), &mut memory);
+            let outcome = Box::pin(pass.act_and_report()).await;
+            let (mut problems, is_unchanged) = (pass.problems, pass.raw == raw);
+            raw = pass.raw;
+            match (outcome, memory.moves_to.take()) {
+                (Err(Stop::Released), _) => break None,
+                (Err(Stop::Problem(problem)), _) => {
+                    problems.push(problem);
+                    break Some(problems);
+                }
+                (Ok(()), _) if rehearsal.recording.calls().len() == calls => break Some(problems),
+                (_, Some(place)) => match self.refuse(&place) {
+                    Some(problem) => break Some(vec![problem]),
+                    None => *site = self.sites.at(place),
+                },
+                (Err(Stop::Again), None) if is_unchanged && started.elapsed() < FIRST_LIST => {
+                    tokio::time::sleep(PAUSE).await;
+                    continue;
+                }
+                _ => {}
+            }
+            passes += 1;
+            if passes == PASSES {
+                break unfinished("what it depends on could not be listed in time");
+            }
+        };
+        rehearsal.forecast(Object { kind, raw: given }, problems.is_some().then_some(raw), problems)
+    }
+
+    fn refuse(&self, place: &Place) -> Option<Problem> {
+        let own = self.sites.context.aws.config().endpoint_url();
+        let named =
+            place.endpoint.as_deref().filter(|named| !self.follows_endpoints && own != Some(named))?;
+        let why = format!(
+            "its namespace names the AWS endpoint {named}. To send your credentials there, pass it as --aws-endpoint-url"
+        );
+        Some(Problem::new(Reason::RoleNotAvailable, why))
+    }
+}
+
+impl Rehearsal {
+    pub fn other(&self, key: &ObjectKey) -> Option<DynamicObject> {
+        lock(&self.others).get(key).cloned()
+    }
+
+    /// Takes what a pass would have logged.
+    pub fn hear(&self, reason: &str, note: &str) {
+        match reason {
+            "Adopted" => lock(&self.notes).adopts = true,
+            "Retained" => lock(&self.notes).retains = Some(note.to_owned()),
+            _ => {}
+        }
+    }
+
+    pub fn see(&self, kind: &Kind, plan: &Plan, desired: &Desired, observed: &Resource) {
+        let mut notes = lock(&self.notes);
+        for field in kind.fields.iter().filter(|field| plan.unsettled.contains(&field.name)) {
+            notes.edits.entry(field.name).or_insert_with(|| plan::edits(kind, field, desired, observed));
+        }
+    }
+
+    fn forecast(
+        &self,
+        before: Object<'_>,
+        after: Option<DynamicObject>,
+        problems: Option<Vec<Problem>>,
+    ) -> Forecast {
+        let (calls, notes) = (self.recording.calls(), std::mem::take(&mut *lock(&self.notes)));
+        let created = self.recording.created_from();
+        let adopted = after.as_ref().filter(|_| notes.adopts).and_then(|raw| Object { raw, ..before }.id());
+        let id = adopted.or(before.id());
+        let action = match (&created, id) {
+            (Some(_), Some(_)) => Action::Replace,
+            (Some(_), None) => Action::Create,
+            _ if before.is_deleting()
+                && calls.iter().any(|it| it.operation == before.kind.delete.operation) =>
+            {
+                Action::Delete
+            }
+            _ if after.is_none() && before.is_deleting() => Action::Release,
+            _ if notes.adopts => Action::Adopt,
+            _ if calls.is_empty() => Action::None,
+            _ => Action::Update,
+        };
+        let (mut edits, mut unmade) = (Vec::new(), Vec::new());
+        for (field, its) in notes.edits {
+            let is_sent = calls.iter().any(|call| call.fields.contains(&field));
+            if is_sent { &mut edits } else { &mut unmade }.extend(its);
+        }
+        if let Some(spec) = created {
+            let sent = before.kind.create.spec_fields().map(|name| (name, spec[name].clone())).collect();
+            let mut first = Edit::between("spec", &Value::Null, &sent);
+            first.retain(|edit| !edits.contains(edit));
+            edits.splice(..0, first);
+        }
+        let (id, problems) = (id.map(str::to_owned), problems.unwrap_or_default());
+        Forecast { action, id, calls, edits, unmade, problems, retains: notes.retains, after }
+    }
+}
+
+/// The status of an object whose create was rehearsed lacks what AWS has yet to choose.
+pub fn foreseen_export(key: &ObjectKey, target: &Value) -> Option<String> {
+    (target[IS_FORESEEN] == true).then(|| plan::stand_in(key))
+}
+
+/// Marks such an object among the [`Others`]. No CRD has the field, so the cluster's objects never do.
+pub const IS_FORESEEN: &str = "isForeseen";
