@@ -13,6 +13,7 @@ pub(crate) const HOURS_A_MONTH: f64 = 730.0;
 pub(crate) struct Load<'a> {
     pub instance_type: &'a str,
     pub usd_per_hour: f64,
+    pub is_spot: bool,
     /// Without those of DaemonSets.
     pub pods: usize,
     pub usage: Usage,
@@ -31,6 +32,9 @@ pub(crate) struct Fleet {
     pub cpu_utilisation: Option<f64>,
     pub memory_utilisation: Option<f64>,
     pub instance_types: BTreeMap<String, OfType>,
+    /// The part of the price that is not for spot nodes.
+    #[serde(skip)]
+    pub on_demand_usd_per_hour: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -48,6 +52,11 @@ pub(crate) struct Comparison {
     /// Negative if the plan is dearer. `None` where the two fleets do not do the same work.
     pub saving_usd_per_hour: Option<f64>,
     pub left_out: Vec<LeftOut>,
+    /// Why the saving may be overstated, as printable sentences. They go wherever the verdict goes.
+    pub caveats: Vec<String>,
+    /// Why no saving can be stated, if none can.
+    #[serde(skip)]
+    pub obstacle: Option<&'static str>,
 }
 
 /// A node that counts on neither side.
@@ -73,8 +82,15 @@ impl Fleet {
             fleet.nodes += 1;
             fleet.pods += load.pods;
             fleet.usd_per_hour = to_millionths(fleet.usd_per_hour + load.usd_per_hour);
+            if !load.is_spot {
+                fleet.on_demand_usd_per_hour =
+                    to_millionths(fleet.on_demand_usd_per_hour + load.usd_per_hour);
+            }
             for (sum, (requested, allocatable)) in usage.0.iter_mut().zip(load.usage.0) {
-                *sum = (sum.0 + requested, sum.1 + allocatable);
+                // The pods of a node that reports no size must not count against the other nodes.
+                if allocatable > 0.0 {
+                    *sum = (sum.0 + requested, sum.1 + allocatable);
+                }
             }
         }
         [fleet.cpu_utilisation, fleet.memory_utilisation] = usage.0.map(|(requested, allocatable)| {
@@ -100,12 +116,7 @@ impl Comparison {
     /// The outcome, in one sentence.
     pub fn verdict(&self) -> String {
         let Some(saving) = self.saving_usd_per_hour else {
-            let why = match (self.today.nodes, self.planned.pods) {
-                (0, _) => "none of today's nodes can be compared",
-                (_, 0) => "the plan holds no pod",
-                _ => "the plan leaves out pods",
-            };
-            return format!("No saving can be stated: {why}");
+            return format!("No saving can be stated: {}", self.obstacle.unwrap_or_default());
         };
         // Of the figures as they are shown, so that a reader who subtracts them gets the same.
         let gap = (a_month(self.today.usd_per_hour) - a_month(self.planned.usd_per_hour)).abs();

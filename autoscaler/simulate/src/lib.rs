@@ -10,6 +10,7 @@ pub mod input;
 mod manifests;
 mod pools;
 mod report;
+mod spelling;
 mod text;
 mod volumes;
 mod workloads;

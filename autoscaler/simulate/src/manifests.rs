@@ -7,6 +7,7 @@ use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core, n
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use keelson_api::karpenter::names::CLASS_GROUP;
 use keelson_api::karpenter::{CapacityBuffer, EC2NodeClass, NodeOverlay, NodePool};
+use keelson_planner::labels;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
@@ -34,6 +35,8 @@ macro_rules! manifests {
             $(pub $field: Vec<Found<$kind>>,)*
             /// The zones of each EC2NodeClass's subnets, where its status has them.
             pub class_zones: BTreeMap<String, BTreeSet<String>>,
+            /// The architectures of each EC2NodeClass's images, where its status has them.
+            pub class_architectures: BTreeMap<String, BTreeSet<String>>,
             /// Whether the objects describe a running cluster: they were listed from one, or include its nodes.
             pub is_cluster: bool,
         }
@@ -145,6 +148,11 @@ impl Manifests {
             for zone in subnets.filter_map(|subnet| subnet["zone"].as_str()) {
                 self.class_zones.entry(name.to_owned()).or_default().insert(zone.to_owned());
             }
+            let images = document.body["status"]["amis"].as_array().into_iter().flatten();
+            let architectures: Option<BTreeSet<_>> = images.map(architecture_of).collect();
+            if let Some(architectures) = architectures.filter(|all| !all.is_empty()) {
+                self.class_architectures.insert(name.to_owned(), architectures);
+            }
         }
         Ok(())
     }
@@ -156,6 +164,14 @@ impl Manifests {
             notes.insert(format!("{} was skipped: its class is of {}", pool.place, group(&pool.object)));
         }
     }
+}
+
+/// Of an image in a class's status.
+fn architecture_of(image: &Value) -> Option<String> {
+    let mut requirements = image["requirements"].as_array()?.iter();
+    let found = requirements.find(|it| it["key"] == labels::ARCH && it["operator"] == "In")?;
+    let [only] = found["values"].as_array()?.as_slice() else { return None };
+    only.as_str().map(str::to_owned)
 }
 
 /// Whether it is a Pod or a Job that needs no node any more.
@@ -180,6 +196,10 @@ impl Reader<'_> {
         let group = document.api_version.rsplit_once('/').map_or("", |(group, _)| group);
         // Other projects have kinds of the same names, in groups that have a dot.
         if group != T::group(&()) && group.contains('.') {
+            if document.kind == kind {
+                self.notes
+                    .insert(format!("a {kind} is read from {api_version}, so those of {group} were skipped"));
+            }
             return Ok(false);
         }
         if document.kind != kind {

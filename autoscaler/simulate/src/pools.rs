@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use keelson_api::karpenter::NodePool;
 use keelson_api::karpenter::names::label;
 use keelson_planner::catalogue::builtin;
+use keelson_planner::resources::{NODES, PODS};
 use keelson_planner::{
     CapacityType, Expression, InstanceType, Node, NodeSettings, Offering, Overlay, Overlays, PlannedNode,
     Pool, Price, Requirements, Resources, Snapshot, Taint, labels, plan_static,
@@ -15,6 +16,7 @@ use kube::ResourceExt;
 
 use crate::cluster::Observed;
 use crate::manifests::{Found, Manifests};
+use crate::spelling::is_resource;
 use crate::{Notes, Settings};
 
 const MOST_STATIC_NODES: u32 = 10_000;
@@ -49,10 +51,13 @@ pub(crate) fn add(
                 .first()
                 .map_or(builtin::REGION, |zone| zone.trim_end_matches(|c: char| c.is_ascii_lowercase())),
         );
-        if let Some(Found { place, object: class, .. }) =
+        let mut architectures = None;
+        if let Some(Found { place, object: class, is_stored }) =
             manifests.classes.iter().find(|class| class.object.name_any() == *class_name)
         {
             node_settings.apply_class(&class.spec).with_context(|| place.clone())?;
+            // An edited class may select other images than its status lists.
+            architectures = manifests.class_architectures.get(class_name).filter(|_| *is_stored);
             if class.spec.instance_store_policy.is_some()
                 || !class.spec.capacity_reservation_selector_terms.is_empty()
             {
@@ -71,7 +76,14 @@ pub(crate) fn add(
             }
         }
         let mut pool = pool(object).with_context(|| place.clone())?;
-        pool.instance_types = instance_types(&pool, &node_settings, &zones, observed, notes);
+        for (name, _) in
+            pool.limits.iter().filter(|(name, _)| ![NODES, PODS].contains(name) && !is_resource(name))
+        {
+            notes.insert(format!(
+                "{place}: spec.limits.{name} limits nothing, since no node has such a resource"
+            ));
+        }
+        pool.instance_types = instance_types(&pool, &node_settings, &zones, architectures, observed, notes);
         snapshot.pools.push(pool);
     }
 
@@ -89,10 +101,13 @@ pub(crate) fn add(
     for pool in snapshot.pools.clone() {
         let Some(replicas) = pool.replicas else { continue };
         snapshot.commitments = overlays.remaining(&snapshot.nodes);
-        let planned = plan_static(snapshot, &pool.name, replicas as usize).unwrap_or_else(|why| {
-            notes.insert(format!("NodePool {} gets none of its replicas: {why}", pool.name));
-            Vec::new()
-        });
+        // In a comparison these stay, and they are among its replicas.
+        let reserved = if settings.namespace.is_none() { observed.reserved_nodes(&pool.name) } else { 0 };
+        let planned = plan_static(snapshot, &pool.name, (replicas as usize).saturating_sub(reserved))
+            .unwrap_or_else(|why| {
+                notes.insert(format!("NodePool {} gets none of its replicas: {why}", pool.name));
+                Vec::new()
+            });
         for node in planned {
             let name = format!("{}-{}", pool.name, snapshot.nodes.len());
             snapshot.nodes.push(
@@ -136,12 +151,15 @@ fn instance_types(
     pool: &Pool,
     settings: &NodeSettings,
     zones: &BTreeSet<&str>,
+    architectures: Option<&BTreeSet<String>>,
     observed: &Observed,
     notes: &mut Notes,
 ) -> Arc<[InstanceType]> {
     let surcharged = if observed.runs_spot(&pool.name) { CapacityType::OnDemand } else { CapacityType::Spot };
     let zones: Vec<_> = zones.iter().map(|zone| (Arc::<str>::from(*zone), observed.zone_id(zone))).collect();
-    let rows = observed.rows_for(pool, notes).filter(|(facts, _)| settings.runs_on(facts));
+    let rows = observed.rows_for(pool, notes).filter(|(facts, _)| {
+        settings.runs_on(facts) && architectures.is_none_or(|imaged| imaged.contains(facts.arch()))
+    });
     let types = rows.map(|(facts, price)| {
         let offerings = zones.iter().flat_map(|(zone, zone_id)| {
             [CapacityType::OnDemand, CapacityType::Spot].map(|capacity_type| {

@@ -8,14 +8,15 @@ use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1::{self as core, PodTemplateSpec};
 use keelson_api::karpenter::{ACTIVE_CAPACITY, CapacityBuffer};
 use keelson_planner::{
-    Admission, BufferSize, Pod, PodKey, Resources, Shape, Snapshot, VolumeClaim, buffer_pods,
+    Admission, BufferSize, MOST_BUFFER_PODS, Pod, PodKey, Resources, Shape, Snapshot, VolumeClaim,
+    buffer_pods,
 };
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use crate::controllers::{AddedLabels, TEMPLATE_HASH};
 use crate::manifests::{Found, Manifests, controller_of, namespace_of, objects};
-use crate::{Notes, Settings, daemons, volumes};
+use crate::{Notes, Settings, daemons, spelling, volumes};
 
 pub(crate) const MOST_PODS: usize = 500_000;
 
@@ -25,7 +26,8 @@ struct Workload<'a> {
     kind: &'static str,
     metadata: &'a ObjectMeta,
     template: PodTemplateSpec,
-    replicas: i32,
+    /// `None` where the manifest leaves it open.
+    replicas: Option<i32>,
     claim_templates: &'a [core::PersistentVolumeClaim],
     added: AddedLabels,
     is_stored: bool,
@@ -61,6 +63,7 @@ pub(crate) fn add(
     if manifests.is_cluster {
         // Room is kept for these on every node.
         workloads.retain(|workload| workload.owners().all(|(kind, ..)| kind != "DaemonSet"));
+        keep_todays_replicas(&mut workloads, notes);
     }
     for workload in workloads.iter_mut().filter(|workload| !workload.is_admitted()) {
         admit(&admission, namespace_of(workload.metadata), &mut workload.template)
@@ -100,6 +103,11 @@ pub(crate) fn add(
     for Found { place, object, is_stored } in
         manifests.buffers.iter().filter(|it| is_chosen(it.object.meta()))
     {
+        ensure!(
+            *is_stored
+                || object.spec.replicas.is_none_or(|count| i64::from(count) <= MOST_BUFFER_PODS as i64),
+            "{place}: spec.replicas must be at most {MOST_BUFFER_PODS}"
+        );
         let pods = match pods_of_buffer(object, manifests, &by_name, &admission) {
             // The controller keeps no room for it either.
             Err(why) if *is_stored && manifests.is_cluster => {
@@ -116,6 +124,21 @@ pub(crate) fn add(
     }
     volumes::assume_missing(snapshot, notes);
     Ok(())
+}
+
+/// A chart leaves `replicas` out where an autoscaler sets it, and applying that does not scale to one.
+fn keep_todays_replicas(workloads: &mut [Workload<'_>], notes: &mut Notes) {
+    let mut counts: HashMap<_, i32> = HashMap::new();
+    let pods = workloads.iter().filter(|it| it.kind == "Pod" && it.metadata.deletion_timestamp.is_none());
+    pods.flat_map(Workload::owners).for_each(|owner| *counts.entry(owner).or_default() += 1);
+    for workload in
+        workloads.iter_mut().filter(|it| it.replicas.is_none() && !it.is_stored && it.kind != "Pod")
+    {
+        if let Some(count) = counts.get(&workload.id()) {
+            workload.replicas = Some(*count);
+            notes.insert("a workload that gives no replicas keeps as many pods as it has today".to_owned());
+        }
+    }
 }
 
 fn workloads(manifests: &Manifests) -> Vec<Workload<'_>> {
@@ -171,7 +194,7 @@ impl<'a> Workload<'a> {
             kind: T::KIND,
             metadata,
             template,
-            replicas: replicas.unwrap_or(1),
+            replicas,
             claim_templates: &[],
             added: AddedLabels::default(),
             is_stored: found.is_stored,
@@ -231,8 +254,8 @@ impl<'a> Workload<'a> {
     /// The claims that their controllers would make go to the snapshot.
     fn pods(&self, snapshot: &mut Snapshot) -> Result<Vec<Pod>> {
         let (_, namespace, name) = self.id();
-        let count =
-            usize::try_from(self.replicas).map_err(|_| anyhow!("it asks for {} pods", self.replicas))?;
+        let replicas = self.replicas.unwrap_or(1);
+        let count = usize::try_from(replicas).map_err(|_| anyhow!("it asks for {replicas} pods"))?;
         ensure!(
             snapshot.pending.len() + count <= MOST_PODS,
             "its {count} pods take the files beyond {MOST_PODS}"
@@ -320,7 +343,7 @@ fn pods_of_buffer(
             let found = found.with_context(|| {
                 format!("its {} {:?} is not among the files", wanted.kind.escape_debug(), wanted.name)
             })?;
-            (found.template.clone(), found.replicas.try_into()?)
+            (found.template.clone(), found.replicas.unwrap_or(1).try_into()?)
         }
         _ => bail!("it needs exactly one of spec.podTemplateRef and spec.scalableRef"),
     };
@@ -344,6 +367,7 @@ pub(crate) fn admit(admission: &Admission, namespace: &str, template: &mut PodTe
         .as_mut()
         .filter(|spec| !spec.containers.is_empty())
         .context("its pods have no containers")?;
+    spelling::check(spec)?;
     admission.admit(namespace, spec);
     Ok(())
 }

@@ -23,6 +23,11 @@ fn is_beyond_pools(node: &Node) -> bool {
         || node.label("node-role.kubernetes.io/control-plane").is_some()
 }
 
+/// A reservation is paid for whether or not a node runs in it, so removing the node saves nothing.
+fn is_reserved(node: &Node) -> bool {
+    node.label(labels::CAPACITY_TYPE) == Some(CapacityType::Reserved.as_str())
+}
+
 fn pool_of(node: &Node) -> Option<&str> {
     node.label(labels::NODE_POOL).filter(|_| !is_beyond_pools(node))
 }

@@ -9,10 +9,10 @@ use keelson_api::karpenter::NodePool;
 use keelson_api::karpenter::names::{CLASS_GROUP, CLASS_KIND};
 use keelson_planner::catalogue::builtin;
 use keelson_planner::resources::MEMORY;
-use keelson_planner::{CapacityType, InstanceFacts, Node, Pool, Price, labels};
+use keelson_planner::{CapacityType, InstanceFacts, Node, Pod, Pool, Price, Requirement, labels};
 use serde_json::json;
 
-use super::{capacity_type, is_beyond_pools, pool_of};
+use super::{capacity_type, is_beyond_pools, is_reserved, pool_of};
 use crate::Notes;
 use crate::manifests::{Found, Manifests, objects};
 
@@ -28,6 +28,8 @@ const OF_TYPE: [&str; 6] = [
     labels::NETWORK_BANDWIDTH,
     labels::GPU_MEMORY,
 ];
+
+const BURSTABLE: &str = "t";
 
 pub(crate) struct Observed {
     /// In order of name, and with no pods.
@@ -62,6 +64,10 @@ impl Observed {
 
     pub fn runs_spot(&self, pool: &str) -> bool {
         self.nodes.iter().any(|node| pool_of(node) == Some(pool) && capacity_type(node) == CapacityType::Spot)
+    }
+
+    pub fn reserved_nodes(&self, pool: &str) -> usize {
+        self.nodes.iter().filter(|node| pool_of(node) == Some(pool) && is_reserved(node)).count()
     }
 
     /// In bytes, as a kubelet has reported it.
@@ -106,7 +112,7 @@ impl Observed {
         }
         let architectures: BTreeSet<_> =
             self.replaceable().map(|node| node.label(labels::ARCH).unwrap_or("amd64")).collect();
-        let running = types.iter().filter_map(|name| name.split(|c: char| !c.is_ascii_lowercase()).next());
+        let running = types.iter().filter_map(|name| category(name));
         let categories: BTreeSet<_> = running.chain(["c", "m", "r"]).collect();
         let [architectures, categories] = [architectures, categories].map(Vec::from_iter);
         notes.insert(format!(
@@ -165,4 +171,22 @@ impl Observed {
             gpu.memory_mib = parsed(label(labels::GPU_MEMORY));
         }
     }
+}
+
+/// Nobody chose the assumed pool, so one arm64, spot or burstable node must not open its kind to every pod.
+pub(super) fn hold_to_the_like_of(home: &Node, pod: &mut Pod) {
+    let is_burstable = home.label(labels::INSTANCE_TYPE).and_then(category) == Some(BURSTABLE);
+    for term in &mut Arc::make_mut(&mut pod.shape).terms {
+        term.require(labels::CAPACITY_TYPE, Requirement::one_of([capacity_type(home).as_str()]));
+        if let Some(architecture) = home.label(labels::ARCH) {
+            term.require(labels::ARCH, Requirement::one_of([architecture]));
+        }
+        if !is_burstable {
+            term.require(labels::CATEGORY, Requirement::none_of([BURSTABLE]));
+        }
+    }
+}
+
+fn category(instance_type: &str) -> Option<&str> {
+    instance_type.split(|c: char| !c.is_ascii_lowercase()).next()
 }

@@ -82,6 +82,11 @@ fn typed<T: DeserializeOwned + Serialize>(written: &Value) -> Result<Typed<T>> {
 
 /// Without nulls, which the API server drops too, and with quantities checked and as text.
 fn tidied<'a>(value: &'a Value, path: &mut Path<'a>) -> Result<Value> {
+    for (name, _) in value.as_object().into_iter().flatten().filter(|(_, member)| member.is_null()) {
+        path.0.push(Step::Field(name));
+        path.check_null()?;
+        path.0.pop();
+    }
     let mut within = |step, value| {
         path.0.push(step);
         let tidy = tidied(value, path);
@@ -160,6 +165,21 @@ impl<'a> Path<'a> {
             .iter()
             .filter_map(|step| if let Step::Field(name) = step { Some(*name) } else { None })
             .collect()
+    }
+
+    /// Within braces, YAML reads a slip such as `{cpu:4}` or `{cpu: 0,5}` as a key that has no value.
+    fn check_null(&self) -> Result<()> {
+        match self.0[..] {
+            // AWS allows colons in their keys.
+            [.., Step::Field("tags"), _] => Ok(()),
+            [.., Step::Field(name)] if name.contains(':') => bail!("{self}: put a space after the colon"),
+            [.., Step::Field(name)]
+                if self.is_of_quantity() && name.starts_with(|c: char| c.is_ascii_digit()) =>
+            {
+                bail!("{self}: it has no value: write a quantity with a point, and no comma")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_of_quantity(&self) -> bool {

@@ -1,6 +1,6 @@
 //! From JSON or YAML to values, within the limits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use anyhow::{Result, anyhow, bail};
@@ -13,9 +13,6 @@ use serde_saphyr::granit_parser::{Event, Parser};
 use serde_saphyr::{Budget, Error, Options};
 
 use super::{DEEPEST_NESTING, LARGEST_FILE_MIB, MOST_ALIASED_VALUES, MOST_YAML_VALUES};
-
-/// A longer file is not read twice. The parser's own count stops its aliases, though only as it expands them.
-const LONGEST_FORESEEN: usize = 1 << 20;
 
 /// A value for each document.
 pub(super) fn parse(text: &str) -> Result<Vec<Value>> {
@@ -92,7 +89,7 @@ fn limit_behind(error: &Error) -> Option<String> {
 
 /// Counts what aliases would expand to, without expanding them.
 fn line_of_excess_alias(text: &str) -> Option<usize> {
-    (text.len() <= LONGEST_FORESEEN && text.contains('&') && text.contains('*')).then_some(())?;
+    may_have_aliases(text).then_some(())?;
     let (mut sizes, mut open) = (HashMap::new(), Vec::new());
     let (mut values, mut aliased) = (0, 0);
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
@@ -116,6 +113,20 @@ fn line_of_excess_alias(text: &str) -> Option<usize> {
         }
     }
     None
+}
+
+/// Spares a dump a second reading, though its commands have `&&` and `*`. The parser's own count stops
+/// whatever this misses, but only as it expands it.
+fn may_have_aliases(text: &str) -> bool {
+    let names_after = |mark: char| {
+        let names = text
+            .split(mark)
+            .skip(1)
+            .filter_map(|rest| rest.split(|c: char| !c.is_alphanumeric() && c != '_').next());
+        names.filter(|name| !name.is_empty())
+    };
+    let anchors: HashSet<_> = names_after('&').collect();
+    names_after('*').any(|name| anchors.contains(name))
 }
 
 fn too_many_aliased() -> String {

@@ -42,8 +42,11 @@ impl Report {
             Comparison::verdict,
         );
 
+        let caveats = self.comparison.iter().flat_map(|comparison| &comparison.caveats);
+        let caveats = all(caveats.map(|caveat| classed("p", "warning", format!("{caveat}."))));
+
         let mut parts = vec![
-            tag("header", all([classed("p", "aside", origin), tag("h1", headline), self.warning()])),
+            tag("header", all([classed("p", "aside", origin), tag("h1", headline), caveats, self.warning()])),
             classed("div", "tiles", all(series.iter().map(tile))),
         ];
         if today.is_some() || !self.nodes.is_empty() {

@@ -7,7 +7,7 @@ mod table;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use keelson_planner::{Plan, PlannedNode, PodKey, Reason, Resources, Snapshot};
+use keelson_planner::{CapacityType, Plan, PlannedNode, PodKey, Reason, Resources, Snapshot};
 use serde::Serialize;
 
 use crate::Notes;
@@ -193,7 +193,8 @@ impl NodeLine {
 
     fn load(&self) -> Load<'_> {
         let (instance_type, usd_per_hour) = (self.instance_type.as_str(), self.usd_per_hour);
-        Load { instance_type, usd_per_hour, pods: self.pods.len(), usage: self.usage }
+        let is_spot = self.capacity_type == CapacityType::Spot.as_str();
+        Load { instance_type, usd_per_hour, is_spot, pods: self.pods.len(), usage: self.usage }
     }
 
     fn kind(&self) -> [&str; 4] {

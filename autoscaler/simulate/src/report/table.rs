@@ -88,6 +88,9 @@ impl Pen {
         }
         let saves = comparison.saving_usd_per_hour.is_some_and(|saving| saving > 0.0);
         let mut verdict = self.paint(if saves { GREEN } else { BOLD }, &comparison.verdict());
+        for caveat in &comparison.caveats {
+            verdict += &format!("\n{}", self.paint(YELLOW, caveat));
+        }
         for (reason, nodes) in comparison.left_out_by_reason() {
             verdict += &format!("\nLeft out of both ({reason}): {}", printable(&a_few(&nodes)));
         }

@@ -15,12 +15,12 @@ fn cluster_and(more: &[Value]) -> Value {
 }
 
 /// Today's price, the plan's, and the saving.
-fn prices(report: &Value) -> Value {
+pub fn prices(report: &Value) -> Value {
     let comparison = &report["comparison"];
     json!([comparison["today"]["usdPerHour"], report["usdPerHour"], comparison["savingUsdPerHour"]])
 }
 
-fn live(objects: &[Value], files: &str, settings: &Settings) -> Value {
+pub fn live(objects: &[Value], files: &str, settings: &Settings) -> Value {
     let mut listing = Listing::default();
     let add = |all: Vec<Wanted>, listing: &mut Listing| {
         for wanted in all {
@@ -34,7 +34,7 @@ fn live(objects: &[Value], files: &str, settings: &Settings) -> Value {
     json_of(&simulate_with(&file(files), Some(listing), settings, &|_| {}).unwrap())
 }
 
-fn deployment(name: &str, cpu: &str) -> Value {
+pub fn deployment(name: &str, cpu: &str) -> Value {
     let spec = with(pod("", "", cpu)["spec"].take(), json!({"nodeName": null}));
     object("apps/v1", "Deployment", name, json!({"replicas": 1, "template": {"spec": spec}}))
 }
@@ -53,7 +53,8 @@ fn a_dump_sets_price_utilisation_and_types_side_by_side() {
          FLEET    NODES  PODS  CPU  MEMORY  $/HOUR  A MONTH\n\
          today        2     2  12%     10%  0.7680     $561\n\
          planned      1     2  51%     43%  0.1920     $140\n\n\
-         The plan costs $421 a month (75%) less than today's fleet\n\n\
+         The plan costs $421 a month (75%) less than today's fleet\n\
+         The pods on the nodes are all of the namespace default: if the nodes run others, the saving is overstated\n\n\
          CONSTRAINT      COSTS $/HOUR  SAVED IF\n\
          instance types        0.1248  any category, family, generation and size is allowed, burstable ones too"
     );
@@ -71,6 +72,11 @@ fn a_node_that_cannot_be_compared_counts_on_neither_side() {
         (json!({"karpenter.sh/nodepool": null}), None, "not of a NodePool"),
         (json!({"eks.amazonaws.com/compute-type": "auto"}), None, "not of a NodePool"),
         (json!({"node.kubernetes.io/instance-type": "m99.large"}), None, "no price is known for the type"),
+        (
+            json!({"karpenter.sh/capacity-type": "reserved"}),
+            None,
+            "in a capacity reservation, which is paid for anyway",
+        ),
         (json!({}), Some(stranded), "home to a pod that the plan has no node for"),
     ] {
         let objects = [labelled(node("c"), labels), pod("large", "c", "6")].into_iter().chain(more.clone());

@@ -64,6 +64,23 @@ fn nothing_misspelt_or_malformed_passes_for_a_default() {
             "spec.template.spec.volumes[0].emptyDir.sizeLimit: \"1GB\" is not a quantity",
         ),
         (
+            web("").replace("cpu:", "cpus:"),
+            "its pods' spec.containers[0].resources.requests.cpus is not a resource",
+        ),
+        (web("").replace("cpu: 1", "cpu:1"), "resources.requests.cpu:1: put a space after the colon"),
+        (web("").replace("cpu: 1", "cpu: 0,5"), "resources.requests.5: it has no value"),
+        (
+            web("") + "      initContainers: [{name: a, restartPolicy: always}]",
+            "spec.initContainers[0].restartPolicy must be Always",
+        ),
+        (web("") + "      tolerations: [{key: a, effect: NoSchedul}]", "spec.tolerations[0].effect must be"),
+        (
+            "{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer, metadata: {name: a}, \
+             spec: {podTemplateRef: {name: a}, replicas: 100001}}"
+                .to_owned(),
+            "CapacityBuffer a: spec.replicas must be at most 100000",
+        ),
+        (
             "{apiVersion: v1, kind: List, itmes: []}".to_owned(),
             "document 2 is a List, but has no list of items",
         ),
@@ -85,6 +102,16 @@ fn nothing_misspelt_or_malformed_passes_for_a_default() {
 }
 
 #[test]
+fn a_slip_that_a_cluster_would_take_is_noted() {
+    let limited = format!("{POOL}  limits: {{cpus: 1, cpu: 8, nodes: 2, nvidia.com/gpu: 1}}");
+    let notes = run(&[&limited, &POOL.replace("karpenter.sh/", "karpenter.io/")]).unwrap().notes.join("\n");
+    assert!(
+        notes.contains("spec.limits.cpus limits nothing") && notes.matches("limits nothing").count() == 1
+    );
+    assert!(notes.contains("a NodePool is read from karpenter.sh/v1, so those of karpenter.io were skipped"));
+}
+
+#[test]
 fn a_file_beyond_a_limit_is_refused_by_naming_the_limit() {
     let laughs = |first: &str, levels| {
         let level = |n: usize| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 10].join(","));
@@ -95,6 +122,10 @@ fn a_file_beyond_a_limit_is_refused_by_naming_the_limit() {
         (format!("a: {}", "[".repeat(100_000)), "it is nested more than 64 deep"),
         ("- ".repeat(100_000), "it is nested more than 64 deep"),
         (laughs("ha", 9), "its aliases expand to more than 1000000 values at line 7"),
+        (
+            format!("# {}\n{}", "x".repeat(2 << 20), laughs("ha", 9)),
+            "its aliases expand to more than 1000000 values at line 8",
+        ),
         (laughs(&"ha".repeat(50_000), 4), "its aliases expand to more than 64 MiB"),
     ] {
         let error = run(&[&text]).unwrap_err();

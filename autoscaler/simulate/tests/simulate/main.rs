@@ -7,6 +7,7 @@ mod files;
 mod manifests;
 mod objects;
 mod page;
+mod savings;
 
 use keelson_simulate::{Report, Settings, Source, simulate};
 use serde_json::Value;
