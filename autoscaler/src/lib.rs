@@ -12,6 +12,7 @@
 //! - `drift` marks the claims that no longer match their pool or class, and changes tags in place.
 //! - `interruption` deletes the claims of instances that AWS takes away, and follows zonal shifts.
 //! - `collect` removes leaked instances and unused templates, and keeps the mirrors.
+//! - `preview` asks all of these what they would do, and changes nothing.
 //!
 //! Every call to AWS is in `aws`.
 
@@ -34,6 +35,7 @@ mod node_class;
 mod node_pool;
 mod options;
 mod overlay;
+pub mod preview;
 mod provision;
 mod shared;
 mod steer;

@@ -118,6 +118,11 @@ impl Shared {
         Ok((shared, Wakes { classes: classes.1, pools: pools.1, claims: claims.1, overlays, buffers }))
     }
 
+    /// Whether this run only says what it would do. Its edits then go no further than its cache.
+    pub fn is_preview(&self) -> bool {
+        self.context.is_read_only()
+    }
+
     /// Lock this before the market, if both are needed.
     pub fn cluster(&self) -> MutexGuard<'_, Cluster> {
         lock(&self.cluster)

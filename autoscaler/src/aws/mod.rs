@@ -1,5 +1,6 @@
 //! Every call to AWS. Nothing here decides anything: it turns plain values into requests and replies
-//! into plain values. Only actions in Karpenter's stock IAM policy are used, but for tags in place.
+//! into plain values. Only actions in Karpenter's stock IAM policy are used, but for tags in place and
+//! a preview's look at a role.
 
 mod dry_run;
 mod fleet;

@@ -36,6 +36,12 @@ impl Cloud {
         Ok(reply.and_then(|reply| reply.instance_profile).map(Profile::from))
     }
 
+    /// For previews, which cannot find that out by adding the role to a profile.
+    pub async fn has_role(&self, name: &str) -> Result<bool, AwsError> {
+        let send = || self.iam.get_role().role_name(name).send();
+        Ok(allow(NO_SUCH_ENTITY, self.call(Operation::read("iam", "GetRole"), send).await)?.is_some())
+    }
+
     pub async fn profiles_under(&self, path: &str) -> Result<Vec<Profile>, AwsError> {
         let send = |marker| self.iam.list_instance_profiles().path_prefix(path).set_marker(marker).send();
         self.pages(Operation::read("iam", "ListInstanceProfiles"), send, |reply| {

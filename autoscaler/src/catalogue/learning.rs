@@ -18,11 +18,14 @@ const INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn learn_capacity(shared: &Shared) {
     shared.catalogue.wanted.cancelled().await;
-    let api = Api::namespaced(shared.context.kube.clone(), &shared.context.namespace);
     let (mut is_loaded, mut last) = (false, Ok(()));
     loop {
         // A write before the first read could replace a lower figure.
-        let outcome = if is_loaded { save(shared, &api).await } else { load(shared, &api).await };
+        let outcome = match is_loaded {
+            false => load(shared).await,
+            true if shared.is_preview() => Ok(()),
+            true => save(shared).await,
+        };
         is_loaded |= outcome.is_ok();
         shared.catalogue.learned_tried.cancel();
         if let Err(error) = &outcome
@@ -37,18 +40,23 @@ pub async fn learn_capacity(shared: &Shared) {
     }
 }
 
-async fn load(shared: &Shared, api: &Api<ConfigMap>) -> Result<(), KubernetesError> {
+fn api(shared: &Shared) -> Api<ConfigMap> {
+    Api::namespaced(shared.context.kube.clone(), &shared.context.namespace)
+}
+
+pub async fn load(shared: &Shared) -> Result<(), KubernetesError> {
     let doing = format!("read the ConfigMap {LEARNED_CAPACITY}");
-    let stored = kubernetes::call(&doing, api.get_opt(LEARNED_CAPACITY)).await?;
+    let stored = kubernetes::call(&doing, api(shared).get_opt(LEARNED_CAPACITY)).await?;
     shared.catalogue.market().load_learned(&stored.and_then(|map| map.data).unwrap_or_default());
     Ok(())
 }
 
-async fn save(shared: &Shared, api: &Api<ConfigMap>) -> Result<(), KubernetesError> {
+async fn save(shared: &Shared) -> Result<(), KubernetesError> {
     let changes = shared.catalogue.market().learned.changes();
     if changes.is_empty() {
         return Ok(());
     }
+    let api = api(shared);
     let (doing, patch) =
         (format!("write the ConfigMap {LEARNED_CAPACITY}"), Patch::Merge(json!({"data": changes})));
     match kubernetes::call(&doing, api.patch(LEARNED_CAPACITY, &PatchParams::default(), &patch)).await {

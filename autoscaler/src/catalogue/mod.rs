@@ -31,6 +31,7 @@ const SPOT_REFRESH: Duration = Duration::from_secs(3600);
 /// How long the first launch waits for AWS's prices and for what nodes have taught, before it goes by
 /// built-in prices and estimates.
 const PRICE_PATIENCE: Duration = Duration::from_secs(3);
+const SPOT_FALLBACK: &str = "on-demand prices stand in";
 
 #[derive(Default)]
 pub struct Catalogue {
@@ -48,6 +49,13 @@ impl Catalogue {
         let mut market = lock(&self.market);
         market.forget_old_shortages(Instant::now());
         market
+    }
+
+    /// For a run that reads prices later or never.
+    pub fn await_no_prices(&self) {
+        [&self.on_demand_tried, &self.spot_tried, &self.learned_tried]
+            .into_iter()
+            .for_each(CancellationToken::cancel);
     }
 
     /// Whether there has been a node class since the start.
@@ -121,36 +129,68 @@ fn live_list(region: &str, options: &Options) -> Result<PriceList, String> {
     }
 }
 
-pub async fn follow_prices(shared: &Shared) {
-    let Shared { catalogue, cloud, .. } = shared;
+/// Sets what stands in for AWS's on-demand prices, and says what that is.
+fn set_fallback(shared: &Shared) -> &'static str {
     let table = shared.options.price_table.clone();
     let source = if table.is_some() { "the prices of --price-table apply" } else { "built-in prices apply" };
-    catalogue.market().set_table(table.unwrap_or_default());
+    shared.catalogue.market().set_table(table.unwrap_or_default());
+    source
+}
+
+fn has_spot_prices_in_yuan(shared: &Shared) -> bool {
+    shared.cloud.region().starts_with("cn-") && shared.options.price_table.is_none()
+}
+
+async fn read_on_demand(shared: &Shared, list: &PriceList) -> Result<(), AwsError> {
+    shared.cloud.on_demand_prices(list).await.map(|prices| shared.catalogue.market().set_on_demand(prices))
+}
+
+async fn read_spot(shared: &Shared) -> Result<(), AwsError> {
+    shared.cloud.spot_prices().await.map(|prices| shared.catalogue.market().set_spot(prices))
+}
+
+pub async fn follow_prices(shared: &Shared) {
+    let (catalogue, source) = (&shared.catalogue, set_fallback(shared));
     catalogue.wanted.cancelled().await;
     let on_demand = async {
-        let list = match live_list(cloud.region(), &shared.options) {
+        let list = match live_list(shared.cloud.region(), &shared.options) {
             Ok(list) => list,
             Err(why) => {
                 tracing::info!("{why}, so {source}");
                 return catalogue.on_demand_tried.cancel();
             }
         };
-        let refresh = || async {
-            cloud.on_demand_prices(&list).await.map(|prices| catalogue.market().set_on_demand(prices))
-        };
+        let refresh = || read_on_demand(shared, &list);
         keep_fresh("on-demand", source, ON_DEMAND_REFRESH, &catalogue.on_demand_tried, refresh).await;
     };
-    let refresh = || async { cloud.spot_prices().await.map(|prices| catalogue.market().set_spot(prices)) };
     let spot = async {
-        if cloud.region().starts_with("cn-") && shared.options.price_table.is_none() {
-            tracing::info!(
-                "spot prices are in yuan and the built-in ones in dollars, so on-demand prices stand in"
-            );
+        if has_spot_prices_in_yuan(shared) {
+            tracing::info!("spot prices are in yuan and the built-in ones in dollars, so {SPOT_FALLBACK}");
             return catalogue.spot_tried.cancel();
         }
-        keep_fresh("spot", "on-demand prices stand in", SPOT_REFRESH, &catalogue.spot_tried, refresh).await;
+        keep_fresh("spot", SPOT_FALLBACK, SPOT_REFRESH, &catalogue.spot_tried, || read_spot(shared)).await;
     };
     tokio::join!(on_demand, spot);
+}
+
+/// Reads prices and what nodes have taught, for a command that asks once. Returns what it had to do without.
+pub async fn read_once(shared: &Shared) -> Vec<String> {
+    let source = set_fallback(shared);
+    let on_demand = async {
+        let list = live_list(shared.cloud.region(), &shared.options).ok()?;
+        let error = read_on_demand(shared, &list).await.err()?;
+        Some(format!("cannot read on-demand prices, so {source}: {error}"))
+    };
+    let spot = async {
+        if has_spot_prices_in_yuan(shared) {
+            return None;
+        }
+        Some(format!("cannot read spot prices, so {SPOT_FALLBACK}: {}", read_spot(shared).await.err()?))
+    };
+    let learned = async {
+        Some(format!("the sizes of new nodes are estimates: {}", learning::load(shared).await.err()?))
+    };
+    <[_; 3]>::from(tokio::join!(on_demand, spot, learned)).into_iter().flatten().collect()
 }
 
 /// An outage is said once, however long it lasts.

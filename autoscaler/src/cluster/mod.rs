@@ -25,7 +25,7 @@ pub use self::pod::{Pod, Surge, TEMPLATE_HASH};
 pub use self::pod_budget::PodBudget;
 use self::store::Store;
 pub use self::surroundings::Surroundings;
-pub use self::watch::{UNFINISHED, Watched, follow, list_afresh, listed, pods_on_node_afresh};
+pub use self::watch::{UNFINISHED, Watched, follow, list_afresh, list_once, listed, pods_on_node_afresh};
 pub use self::write::{Editable, has_finalizer};
 use crate::buffer::Buffered;
 use crate::disruption::Moves;

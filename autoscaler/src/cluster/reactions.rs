@@ -9,7 +9,7 @@ use keelson_runtime::directory::ObjectKey;
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::store::{Change, Store};
-use super::{ClaimExt, Cluster, NodeExt, Pod, Watched};
+use super::{ClaimExt, Cluster, NodeExt, Pod, UNFINISHED, Watched};
 use crate::node_class::{self, Resolution};
 use crate::shared::Shared;
 use crate::{claim, drift, node_pool, steer};
@@ -160,6 +160,8 @@ impl Watched for core::Node {
 
 impl Watched for core::Pod {
     type Kept = Pod;
+
+    const FIELDS: Option<&str> = Some(UNFINISHED);
 
     fn store(cluster: &mut Cluster) -> &mut Store<Pod> {
         &mut cluster.pods

@@ -46,6 +46,10 @@ pub fn key(meta: &ObjectMeta) -> String {
     meta.namespace.as_ref().map_or_else(|| name.to_owned(), |namespace| format!("{namespace}/{name}"))
 }
 
+fn version(meta: &ObjectMeta) -> Option<u64> {
+    meta.resource_version.as_deref()?.parse().ok()
+}
+
 impl<T> Default for Store<T> {
     fn default() -> Self {
         Self::grouped_by(|_| None)
@@ -123,12 +127,22 @@ impl<T> Store<T> {
 
     pub fn put(&mut self, meta: &ObjectMeta, object: Result<T, String>) -> Option<Change<T>> {
         let (key, uid) = (key(meta), meta.uid.clone().unwrap_or_default());
-        let version = meta.resource_version.as_deref().and_then(|version| version.parse().ok());
+        let version = version(meta);
         let stored = self.entries.get(&key).and_then(|entry| entry.version);
         if self.gone.contains(&uid) || stored.zip(version).is_some_and(|(stored, new)| new <= stored) {
             return None;
         }
         Some(self.replace(key, Some(Entry { uid, version, list: self.list, object: object.map(Arc::new) })))
+    }
+
+    /// Changes an object here alone, unless a newer version has come. The next one undoes that.
+    pub fn amend(&mut self, meta: &ObjectMeta, object: T) {
+        let (key, version) = (key(meta), version(meta));
+        if let Some(entry) = self.entries.get(&key).filter(|entry| entry.version == version) {
+            let entry =
+                Entry { uid: entry.uid.clone(), version, list: entry.list, object: Ok(Arc::new(object)) };
+            self.replace(key, Some(entry));
+        }
     }
 
     pub fn remove(&mut self, meta: &ObjectMeta) -> Option<Change<T>> {

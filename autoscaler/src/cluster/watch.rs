@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::select_all;
+use futures::future::{BoxFuture, join_all, select_all};
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1 as apps;
@@ -38,6 +38,9 @@ pub trait Watched:
 {
     type Kept: Send + Sync;
 
+    /// Selects the objects that are cached, if not all are.
+    const FIELDS: Option<&str> = None;
+
     fn store(cluster: &mut Cluster) -> &mut Store<Self::Kept>;
 
     /// Cuts an object down to what is cached.
@@ -52,6 +55,49 @@ pub trait Watched:
     }
 }
 
+/// The two ways to get a kind into the cache.
+struct Feed {
+    follow: fn(&Shared) -> BoxFuture<'_, KubernetesError>,
+    list: fn(&Shared) -> BoxFuture<'_, Result<(), KubernetesError>>,
+}
+
+/// The first of [`KINDS`], without whose CRDs there is no autoscaler.
+const OWN_KINDS: usize = 3;
+const KINDS: [Feed; 16] = [
+    Feed::of::<EC2NodeClass>(),
+    Feed::of::<NodePool>(),
+    Feed::of::<NodeClaim>(),
+    Feed::optional::<NodeOverlay>(),
+    Feed::optional::<CapacityBuffer>(),
+    Feed::of::<core::Node>(),
+    Feed::of::<core::Pod>(),
+    Feed::of::<PodDisruptionBudget>(),
+    Feed::of::<apps::DaemonSet>(),
+    Feed::of::<core::LimitRange>(),
+    Feed::of::<RuntimeClass>(),
+    Feed::of::<core::Namespace>(),
+    Feed::of::<core::PersistentVolumeClaim>(),
+    Feed::of::<core::PersistentVolume>(),
+    Feed::of::<storage::StorageClass>(),
+    Feed::of::<storage::CSINode>(),
+];
+
+impl Feed {
+    const fn of<K: Watched>() -> Self {
+        Self {
+            follow: |shared| follow_kind::<K>(shared).boxed(),
+            list: |shared| list_kind::<K>(shared).boxed(),
+        }
+    }
+
+    const fn optional<K: Watched>() -> Self {
+        Self {
+            follow: |shared| follow_optional_kind::<K>(shared).boxed(),
+            list: |shared| list_optional_kind::<K>(shared).boxed(),
+        }
+    }
+}
+
 /// Returns only if a kind may not be watched.
 pub async fn follow(shared: &Shared) -> KubernetesError {
     let references = async {
@@ -61,27 +107,21 @@ pub async fn follow(shared: &Shared) -> KubernetesError {
         }
         std::future::pending().await
     };
-    let config = || Config::default().page_size(PAGE);
-    let watches = [
-        follow_kind::<EC2NodeClass>(shared, config()).boxed(),
-        follow_kind::<NodePool>(shared, config()).boxed(),
-        follow_kind::<NodeClaim>(shared, config()).boxed(),
-        follow_optional_kind::<NodeOverlay>(shared, config()).boxed(),
-        follow_optional_kind::<CapacityBuffer>(shared, config()).boxed(),
-        follow_kind::<core::Node>(shared, config()).boxed(),
-        follow_kind::<core::Pod>(shared, config().fields(UNFINISHED)).boxed(),
-        follow_kind::<PodDisruptionBudget>(shared, config()).boxed(),
-        follow_kind::<apps::DaemonSet>(shared, config()).boxed(),
-        follow_kind::<core::LimitRange>(shared, config()).boxed(),
-        follow_kind::<RuntimeClass>(shared, config()).boxed(),
-        follow_kind::<core::Namespace>(shared, config()).boxed(),
-        follow_kind::<core::PersistentVolumeClaim>(shared, config()).boxed(),
-        follow_kind::<core::PersistentVolume>(shared, config()).boxed(),
-        follow_kind::<storage::StorageClass>(shared, config()).boxed(),
-        follow_kind::<storage::CSINode>(shared, config()).boxed(),
-        references.boxed(),
-    ];
-    select_all(watches).await.0
+    let watches = KINDS.iter().map(|kind| (kind.follow)(shared));
+    select_all(watches.chain([references.boxed()])).await.0
+}
+
+/// Fills the cache with one list of each kind. Returns false if the autoscaler's CRDs are not installed.
+pub async fn list_once(shared: &Shared) -> Result<bool, KubernetesError> {
+    let (own, others) = KINDS.split_at(OWN_KINDS);
+    let outcomes = join_all(own.iter().map(|kind| (kind.list)(shared))).await;
+    if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(KubernetesError::is_not_found)) {
+        return Ok(false);
+    }
+    outcomes.into_iter().collect::<Result<(), _>>()?;
+    join_all(others.iter().map(|kind| (kind.list)(shared))).await.into_iter().collect::<Result<(), _>>()?;
+    shared.cluster().around.admit_daemon_sets();
+    Ok(true)
 }
 
 /// Returns once every kind has been listed. Nothing is decided before that.
@@ -128,16 +168,44 @@ pub async fn list_afresh<K: Watched, T>(
     }
 }
 
-async fn follow_kind<K: Watched>(shared: &Shared, config: Config) -> KubernetesError {
-    follow_until::<K>(shared, config, KubernetesError::is_forbidden).await
+async fn list_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
+    let api = Api::<DeserializeGuard<K>>::all(shared.context.kube.clone());
+    let mut params =
+        ListParams { field_selector: K::FIELDS.map(str::to_owned), ..ListParams::default() }.limit(PAGE);
+    let doing = format!("list {}", K::plural(&()));
+    shared.apply::<K>(Event::Init);
+    loop {
+        let page = kubernetes::call(&doing, api.list(&params)).await?;
+        page.items.into_iter().for_each(|object| shared.apply(Event::InitApply(object)));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            shared.apply::<K>(Event::InitDone);
+            return Ok(());
+        }
+    }
+}
+
+async fn list_optional_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
+    match list_kind::<K>(shared).await {
+        Err(error) if is_absent(&error) => shared.apply::<K>(Event::InitDone),
+        outcome => outcome?,
+    }
+    Ok(())
+}
+
+fn is_absent(error: &KubernetesError) -> bool {
+    error.is_forbidden() || error.is_not_found()
+}
+
+async fn follow_kind<K: Watched>(shared: &Shared) -> KubernetesError {
+    follow_until::<K>(shared, KubernetesError::is_forbidden).await
 }
 
 /// Never returns. Without its CRD, or without permission, the kind counts as having no objects.
-async fn follow_optional_kind<K: Watched>(shared: &Shared, config: Config) -> KubernetesError {
+async fn follow_optional_kind<K: Watched>(shared: &Shared) -> KubernetesError {
     let mut last_error = None;
     loop {
-        let is_absent = |error: &KubernetesError| error.is_forbidden() || error.is_not_found();
-        let error = follow_until::<K>(shared, config.clone(), is_absent).await;
+        let error = follow_until::<K>(shared, is_absent).await;
         if error.is_forbidden() && last_error.as_ref() != Some(&error) {
             tracing::warn!("{error}");
         }
@@ -151,11 +219,8 @@ async fn follow_optional_kind<K: Watched>(shared: &Shared, config: Config) -> Ku
     }
 }
 
-async fn follow_until<K: Watched>(
-    shared: &Shared,
-    config: Config,
-    ends: fn(&KubernetesError) -> bool,
-) -> KubernetesError {
+async fn follow_until<K: Watched>(shared: &Shared, ends: fn(&KubernetesError) -> bool) -> KubernetesError {
+    let config = Config { field_selector: K::FIELDS.map(str::to_owned), ..Config::default() }.page_size(PAGE);
     let api = Api::<DeserializeGuard<K>>::all(shared.context.kube.clone());
     let mut events = pin!(watch::events(&K::plural(&()), api, config));
     let mut last_error = None;
@@ -188,6 +253,12 @@ impl Shared {
         let event = if is_gone { Event::Delete } else { Event::Apply };
         self.apply(event(DeserializeGuard(Ok(object.clone()))));
         Arc::new(object)
+    }
+
+    /// Puts an object in the cache that the cluster does not have, or not like this.
+    pub fn suppose<K: Watched>(&self, mut object: K) {
+        object.meta_mut().resource_version = None;
+        self.apply(Event::Apply(DeserializeGuard(Ok(object))));
     }
 
     pub(super) fn forget<K: Watched>(&self, meta: &ObjectMeta) {

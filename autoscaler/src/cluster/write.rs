@@ -33,6 +33,10 @@ impl Shared {
     }
 
     async fn write_over<K: Editable>(&self, object: &Arc<K>, wanted: K) -> Result<Arc<K>, KubernetesError> {
+        if self.is_preview() {
+            K::store(&mut self.cluster()).amend(object.meta(), wanted.clone());
+            return Ok(Arc::new(wanted));
+        }
         let Some(Value::Object(mut main)) = merge_patch(&json!(**object), &json!(wanted)) else {
             return Ok(object.clone());
         };

@@ -26,23 +26,8 @@ pub async fn collect(shared: &Shared) -> Result<(), Fault> {
     if !super::is_in_use(shared) {
         return Ok(());
     }
-    let listed = shared.cloud.instances_of_cluster(&shared.context.cluster_name).await.map_err(Fault::from);
-    let mut suspects = listed.inspect_err(|fault| shared.metrics.count_cloud_error("List", fault))?;
-    let cached: Held = {
-        let cluster = shared.cluster();
-        let of_claims = cluster.claims.iter().filter_map(|claim| held_by_claim(claim));
-        of_claims.chain(cluster.nodes.iter().filter_map(|node| held_by_node(node))).collect()
-    };
-    suspects.retain(|instance| is_leaked(instance, &cached, Timestamp::now()));
-    if suspects.is_empty() {
-        return Ok(());
-    }
-    // These lists are complete or fail, as they do on one object that cannot be read.
-    let of_claims = list_afresh(shared, "", |claim: &NodeClaim| held_by_claim(claim)).await?;
-    let of_nodes = list_afresh(shared, "", |node: &Node| held_by_node(node)).await?;
-    let held: Held = of_claims.into_iter().chain(of_nodes).flatten().collect();
     let mut outcome = Ok(());
-    for instance in suspects.iter().filter(|instance| is_leaked(instance, &held, Timestamp::now())) {
+    for instance in find(shared).await? {
         match shared.cloud.terminate(&instance.id).await {
             Ok(_) => tracing::warn!(
                 instance = instance.id,
@@ -52,6 +37,26 @@ pub async fn collect(shared: &Shared) -> Result<(), Fault> {
         }
     }
     outcome
+}
+
+pub async fn find(shared: &Shared) -> Result<Vec<Instance>, Fault> {
+    let listed = shared.cloud.instances_of_cluster(&shared.context.cluster_name).await.map_err(Fault::from);
+    let mut suspects = listed.inspect_err(|fault| shared.metrics.count_cloud_error("List", fault))?;
+    let cached: Held = {
+        let cluster = shared.cluster();
+        let of_claims = cluster.claims.iter().filter_map(|claim| held_by_claim(claim));
+        of_claims.chain(cluster.nodes.iter().filter_map(|node| held_by_node(node))).collect()
+    };
+    suspects.retain(|instance| is_leaked(instance, &cached, Timestamp::now()));
+    if suspects.is_empty() {
+        return Ok(suspects);
+    }
+    // These lists are complete or fail, as they do on one object that cannot be read.
+    let of_claims = list_afresh(shared, "", |claim: &NodeClaim| held_by_claim(claim)).await?;
+    let of_nodes = list_afresh(shared, "", |node: &Node| held_by_node(node)).await?;
+    let held: Held = of_claims.into_iter().chain(of_nodes).flatten().collect();
+    suspects.retain(|instance| is_leaked(instance, &held, Timestamp::now()));
+    Ok(suspects)
 }
 
 fn held_by_claim(claim: &NodeClaim) -> Option<String> {

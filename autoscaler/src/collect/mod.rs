@@ -1,9 +1,9 @@
 //! Housekeeping: leaked instances and profiles, unused launch templates, Nodes without a claim, names and mirrors.
 
-mod leaks;
+pub mod leaks;
 mod mirrors;
 mod naming;
-mod profiles;
+pub mod profiles;
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ use tokio::time::{sleep, timeout};
 use crate::fault::Fault;
 use crate::shared::Shared;
 
-const INTERVAL: Duration = Duration::from_secs(60);
+pub const INTERVAL: Duration = Duration::from_secs(60);
 /// IAM's rate limits are low, and shared by the whole account.
-const PROFILE_INTERVAL: Duration = Duration::from_secs(1800);
+pub const PROFILE_INTERVAL: Duration = Duration::from_secs(1800);
 
 pub async fn run(shared: &Shared) {
     let (never, template_interval) = (Notify::new(), INTERVAL.min(shared.options.unused_template_lifetime));
@@ -40,7 +40,7 @@ pub async fn repeat<F: Future<Output = Result<(), Fault>>>(
     every(INTERVAL, doing, wake, chore).await;
 }
 
-async fn every<F: Future<Output = Result<(), Fault>>>(
+pub async fn every<F: Future<Output = Result<(), Fault>>>(
     interval: Duration,
     doing: &str,
     wake: &Notify,
@@ -61,7 +61,7 @@ async fn every<F: Future<Output = Result<(), Fault>>>(
 }
 
 /// With only the CRDs installed, the autoscaler is not in use, and may lack any IAM permission.
-fn is_in_use(shared: &Shared) -> bool {
+pub fn is_in_use(shared: &Shared) -> bool {
     shared.cluster().classes.count() > 0 || shared.catalogue.is_wanted()
 }
 

@@ -24,6 +24,18 @@ enum Hold {
 }
 
 pub async fn collect(shared: &Shared) -> Result<(), Fault> {
+    if !super::is_in_use(shared) {
+        return Ok(());
+    }
+    let mut outcome = Ok(());
+    for profile in find(shared).await? {
+        outcome = outcome.and(delete_if_unused(shared, &profile).await);
+    }
+    outcome
+}
+
+/// An instance may still have one of them.
+pub async fn find(shared: &Shared) -> Result<Vec<Profile>, Fault> {
     let (cloud, cluster) = (&shared.cloud, &shared.context.cluster_name);
     let (cached, has_roles): (HashSet<_>, _) = {
         let known = shared.cluster();
@@ -31,8 +43,8 @@ pub async fn collect(shared: &Shared) -> Result<(), Fault> {
         let of_claims = known.claims.iter().filter_map(|claim| held_by_claim(claim));
         (of_classes.chain(of_claims).collect(), known.classes.iter().any(|class| class.spec.role.is_some()))
     };
-    if !super::is_in_use(shared) || shared.options.isolated_vpc && !has_roles {
-        return Ok(());
+    if shared.options.isolated_vpc && !has_roles {
+        return Ok(Vec::new());
     }
     let is_leaked = |profile: &Profile, held: &_| is_leaked(profile, cluster, cloud.region(), held);
     let mut suspects = Vec::new();
@@ -42,17 +54,14 @@ pub async fn collect(shared: &Shared) -> Result<(), Fault> {
         }
     }
     if suspects.is_empty() {
-        return Ok(());
+        return Ok(suspects);
     }
     // These lists are complete or fail, as they do on one object that cannot be read.
     let of_classes = list_afresh(shared, "", held_by_class).await?.into_iter().flatten();
     let held =
         of_classes.chain(list_afresh(shared, "", held_by_claim).await?.into_iter().flatten()).collect();
-    let mut outcome = Ok(());
-    for profile in suspects.iter().filter(|profile| is_leaked(profile, &held)) {
-        outcome = outcome.and(delete_if_unused(shared, profile).await);
-    }
-    outcome
+    suspects.retain(|profile| is_leaked(profile, &held));
+    Ok(suspects)
 }
 
 async fn delete_if_unused(shared: &Shared, profile: &Profile) -> Result<(), Fault> {

@@ -42,7 +42,7 @@ pub async fn finalize(shared: &Shared, class: &Arc<EC2NodeClass>) -> Result<Dura
 }
 
 /// A claim that cannot be read may be one of them.
-fn claims_of(shared: &Shared, class: &str) -> Vec<String> {
+pub fn claims_of(shared: &Shared, class: &str) -> Vec<String> {
     let cluster = shared.cluster();
     let own = cluster.claims.iter().filter(|claim| claim.spec.node_class_ref.ec2_name() == Some(class));
     own.map(|claim| claim.name_any())

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::lookup::Lookup;
 use super::profile_check::{self, ProfileCheck};
+use super::references::References;
 use super::{
     ClusterAccess, Placement, ResolvedClass, Term, access, family, images, network, placement, profile,
     profile_object, reservations,
@@ -45,8 +46,9 @@ impl Lookups {
     pub async fn refresh(&mut self, shared: &Shared, class: &EC2NodeClass) -> Instant {
         let (cloud, directory, options, spec) =
             (&shared.cloud, &shared.context.directory, &shared.options, &class.spec);
+        let targets = References::of(shared, class).await;
         let (subnets, groups) =
-            (network::subnet_terms(class, directory), network::security_group_terms(class, directory));
+            (network::subnet_terms(class, &targets), network::security_group_terms(class, &targets));
         let identity = (spec.role.clone(), spec.instance_profile.clone(), profile_object::key(class));
         // An object that this process runs wakes the class, which then need not wait for its next try.
         let known =

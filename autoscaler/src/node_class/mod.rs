@@ -13,6 +13,7 @@ mod placement;
 pub mod profile;
 mod profile_check;
 mod profile_object;
+mod references;
 mod reservations;
 mod resolved;
 mod selector;
@@ -32,9 +33,11 @@ use kube::{Resource, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 pub use self::access::ClusterAccess;
+pub use self::deletion::claims_of;
 use self::dry_run::DryRun;
 use self::lookups::Lookups;
 pub use self::placement::Placement;
+pub use self::references::unready_targets;
 pub use self::resolved::ResolvedClass;
 pub use self::selector::{Filters, Tags, Term};
 use crate::fault::{Fault, holds};
@@ -44,7 +47,7 @@ use crate::shared::Shared;
 use crate::workers::Worker;
 
 /// Validation waits for the lookups. Their own conditions say why.
-const WAITING: &str = "DependenciesNotReady";
+pub const WAITING: &str = "DependenciesNotReady";
 /// How often a slow pass looks whether its class has been edited or deleted.
 const GLANCE: Duration = Duration::from_secs(3);
 
@@ -84,7 +87,7 @@ impl Worker for ClassWorker {
             return deletion::finalize(shared, &class).await;
         }
         // Until the kinds have listed their objects, a reference would be reported as broken.
-        if !targets(&class).is_empty() && shared.context.directory.is_starting() {
+        if !shared.is_preview() && !targets(&class).is_empty() && shared.context.directory.is_starting() {
             return Ok(Duration::from_millis(500));
         }
         let class = shared.add_finalizer(&class, finalizer::NODE_CLASS).await?;
@@ -127,7 +130,7 @@ impl ClassWorker {
     async fn examine(&mut self, shared: &Shared, class: &EC2NodeClass) -> (Condition, Instant) {
         let due = self.lookups.refresh(shared, class).await;
         let validation = match self.resolve(shared, class) {
-            Ok(Some(resolved)) if !shared.options.disable_dry_run => {
+            Ok(Some(resolved)) if !shared.options.disable_dry_run && !shared.is_preview() => {
                 self.dry_run.check(shared, &resolved).await
             }
             Ok(None) => Err(Fault::new(WAITING, "it waits for the other conditions")),

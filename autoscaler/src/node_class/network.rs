@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use keelson_api::karpenter::{EC2NodeClass, SelectedSecurityGroup};
 use keelson_api::reference::Reference;
-use keelson_runtime::directory::{Directory, KindName, Needs, ObjectKey};
+use keelson_runtime::directory::{KindName, Needs, ObjectKey};
 
 use super::lookup::all_of;
+use super::references::References;
 use super::selector::{Term, nothing_found};
 use crate::aws::{Cloud, Subnet};
 use crate::fault::Fault;
@@ -21,25 +22,20 @@ pub fn targets(class: &EC2NodeClass) -> Vec<ObjectKey> {
     subnets.chain(class.spec.security_group_refs.iter().filter_map(|r| key(SECURITY_GROUP, r))).collect()
 }
 
-pub fn subnet_terms(class: &EC2NodeClass, directory: &Directory) -> Result<Vec<Term>, Fault> {
+pub fn subnet_terms(class: &EC2NodeClass, known: &References) -> Result<Vec<Term>, Fault> {
     let in_use: Vec<_> =
         class.status.iter().flat_map(|status| &status.subnets).map(|subnet| &subnet.id).collect();
     let selected =
         checked("spec.subnetSelectorTerms", class.spec.subnet_selector_terms.iter().map(Term::from))?;
-    Ok([selected, referred("spec.subnetRefs", SUBNET, &class.spec.subnet_refs, &in_use, directory)?].concat())
+    Ok([selected, referred("spec.subnetRefs", SUBNET, &class.spec.subnet_refs, &in_use, known)?].concat())
 }
 
-pub fn security_group_terms(class: &EC2NodeClass, directory: &Directory) -> Result<Vec<Term>, Fault> {
+pub fn security_group_terms(class: &EC2NodeClass, known: &References) -> Result<Vec<Term>, Fault> {
     let in_use: Vec<_> =
         class.status.iter().flat_map(|status| &status.security_groups).map(|group| &group.id).collect();
     let terms = class.spec.security_group_selector_terms.iter().map(Term::from);
-    let referred = referred(
-        "spec.securityGroupRefs",
-        SECURITY_GROUP,
-        &class.spec.security_group_refs,
-        &in_use,
-        directory,
-    )?;
+    let referred =
+        referred("spec.securityGroupRefs", SECURITY_GROUP, &class.spec.security_group_refs, &in_use, known)?;
     Ok([checked("spec.securityGroupSelectorTerms", terms)?, referred].concat())
 }
 
@@ -89,13 +85,13 @@ fn referred(
     kind: KindName,
     references: &[Reference],
     in_use: &[&String],
-    directory: &Directory,
+    known: &References,
 ) -> Result<Vec<Term>, Fault> {
     let resolve = |reference| {
         let target = key(kind, reference)
             .ok_or_else(|| Fault::new("InvalidSpec", "it needs a name and a namespace"))?;
-        let known = directory.resolve(&target, Needs::Id).ok().filter(|id| in_use.contains(&id));
-        Ok::<_, Fault>(Term::of_id(known.map_or_else(|| directory.resolve(&target, Needs::Ready), Ok)?))
+        let used = known.resolve(&target, Needs::Id).ok().filter(|id| in_use.contains(&id));
+        Ok::<_, Fault>(Term::of_id(used.map_or_else(|| known.resolve(&target, Needs::Ready), Ok)?))
     };
     let indexed = references.iter().enumerate();
     indexed

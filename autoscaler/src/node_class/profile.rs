@@ -148,22 +148,32 @@ async fn for_role(shared: &Shared, class: &EC2NodeClass, role: &str) -> Result<S
     }
     let name = name_for(cluster, &path, role);
     let existing = cloud.profile(&name).await?;
+    let has_role = existing.as_ref().is_some_and(|profile| profile.role.as_deref() == Some(role));
+    if shared.is_preview() {
+        // The stock policy does not allow this question, so only a clear "no" counts.
+        let is_missing = !has_role && matches!(cloud.has_role(role).await, Ok(false));
+        return if is_missing { Err(no_such_role(cloud, role).await) } else { Ok(name) };
+    }
     if existing.is_none() {
         let mut tags = identity::class_tags(cluster, &class.name_any(), &class.spec);
         tags.insert(tag::REGION.to_owned(), cloud.region().to_owned());
         cloud.create_profile(&name, &path, &tags).await?;
     }
-    if existing.is_none_or(|profile| profile.role.as_deref() != Some(role)) {
+    if !has_role {
         match cloud.add_role(&name, role).await {
             // The same code is given for a profile that IAM does not know yet.
             Err(error) if error.cause == Cause::NotFound && !error.message.contains(&name) => {
-                let hint = nearest(cloud, role, |profile| profile.role).await;
-                return Err(Fault::new("NodeRoleNotFound", format!("IAM has no such role{hint}")));
+                return Err(no_such_role(cloud, role).await);
             }
             outcome => outcome?,
         }
     }
     Ok(name)
+}
+
+async fn no_such_role(cloud: &Cloud, role: &str) -> Fault {
+    let hint = nearest(cloud, role, |profile| profile.role).await;
+    Fault::new("NodeRoleNotFound", format!("IAM has no such role{hint}"))
 }
 
 /// Among profiles, or their roles: the stock policy does not allow listing roles.

@@ -97,6 +97,12 @@ async fn report(shared: &Shared, pool: &Arc<NodePool>) -> Result<(), Fault> {
     Ok(())
 }
 
+/// Why the pool is not ready, if it is not.
+pub fn readiness(cluster: &Cluster, pool: &NodePool) -> Result<(), Fault> {
+    read(pool, cluster.features)?;
+    cluster.class_for(&pool.spec.template.spec.node_class_ref).map(drop)
+}
+
 fn conditions(cluster: &Cluster, pool: &NodePool, class_generation: Option<i64>) -> Vec<Condition> {
     let judged = |type_, outcome: Result<(), Fault>| match outcome {
         Ok(()) => holds(type_),
