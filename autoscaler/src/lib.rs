@@ -58,12 +58,14 @@ use self::metrics::Metrics;
 pub use self::options::{Features, Options};
 use self::shared::Shared;
 
-/// The whole autoscaler, which runs while Karpenter's three CRDs are installed.
+/// The whole autoscaler, which runs while Karpenter's three CRDs are installed. With a read-only context it only
+/// says what it would do.
 pub fn unit(context: Context, ec2: Arc<dyn Service>, options: Options) -> Unit {
     let metrics = Metrics::register(&context.metrics);
+    let shadow = context.is_read_only().then(|| preview::shadow::Metrics::register(&context.metrics));
     let crds = [NodePool::crd_name(), NodeClaim::crd_name(), EC2NodeClass::crd_name()].map(str::to_owned);
     Unit::new("autoscaler", crds.into(), move |started| {
-        run(context.clone(), ec2.clone(), options.clone(), metrics.clone(), started)
+        run(context.clone(), ec2.clone(), options.clone(), metrics.clone(), shadow.clone(), started)
     })
     .relying_on(NodeClaim::crd_name(), &["conditions", "lastPodEventTime", "nodeName", "providerID"])
     .relying_on(NodePool::crd_name(), &["conditions"])
@@ -76,6 +78,7 @@ async fn run(
     ec2: Arc<dyn Service>,
     options: Options,
     metrics: Metrics,
+    shadow: Option<preview::shadow::Metrics>,
     started: Started,
 ) -> Result<(), UnitError> {
     let (shared, wakes) = Shared::new(context, ec2, options, metrics, started.stop.clone())?;
@@ -85,6 +88,12 @@ async fn run(
             return;
         }
         started.running();
+        if let Some(metrics) = &shadow {
+            // No worker would ever empty these queues.
+            drop(wakes);
+            shared.stop.run_until_cancelled(Box::pin(preview::shadow::run(&shared, metrics, &started))).await;
+            return;
+        }
         // These may be dropped at any point: what they leave half done, their next run takes up.
         let loops = async {
             tokio::join!(
@@ -115,6 +124,8 @@ async fn run(
         error = cluster::follow(&shared) => Err(error.into()),
     };
     shared.metrics.synced.set(0);
-    uninstall::let_go(&shared).await;
+    if shadow.is_none() {
+        uninstall::let_go(&shared).await;
+    }
     outcome
 }

@@ -59,23 +59,28 @@ impl PoolGauges {
     }
 }
 
-/// One number for each pool.
+/// Numbers by any labels, which are all set at once.
 #[derive(Clone, Default)]
-pub struct PoolGauge {
+pub struct Gauges {
     family: Family<Labels, Gauge<f64, AtomicU64>>,
-    shown: Arc<Mutex<Vec<String>>>,
+    shown: Arc<Mutex<Vec<Labels>>>,
 }
 
-impl PoolGauge {
-    /// Replaces all that was shown.
-    pub fn set(&self, values: &BTreeMap<String, f64>) {
-        let labels = |pool: &String| vec![("nodepool", pool.clone())];
-        let before = std::mem::replace(&mut *lock(&self.shown), values.keys().cloned().collect());
-        for pool in before.iter().filter(|pool| !values.contains_key(*pool)) {
-            self.family.remove(&labels(pool));
+impl Gauges {
+    pub fn of(family: Family<Labels, Gauge<f64, AtomicU64>>) -> Self {
+        Self { family, shown: Arc::default() }
+    }
+
+    /// Replaces all that was shown. Amounts with the same labels are added up.
+    pub fn set(&self, amounts: impl IntoIterator<Item = (Labels, f64)>) {
+        let mut sums = BTreeMap::<_, f64>::new();
+        amounts.into_iter().for_each(|(labels, amount)| *sums.entry(labels).or_default() += amount);
+        let before = std::mem::replace(&mut *lock(&self.shown), sums.keys().cloned().collect());
+        for stale in before.iter().filter(|labels| !sums.contains_key(*labels)) {
+            self.family.remove(stale);
         }
-        for (pool, value) in values {
-            self.family.get_or_create(&labels(pool)).set(*value);
+        for (labels, sum) in &sums {
+            self.family.get_or_create(labels).set(*sum);
         }
     }
 }
@@ -87,7 +92,7 @@ pub struct Metrics {
     pub nodes_created: Counters,
     pub nodes_terminated: Counters,
     pub disruption_decisions: Counters,
-    pub fleet_price: PoolGauge,
+    pub fleet_price: Gauges,
     pub available_saving: Gauge<f64, AtomicU64>,
     pub saved: Gauge<f64, AtomicU64>,
     pub moved_pods: Counters,
@@ -145,15 +150,12 @@ impl Metrics {
             nodes_created: counters("nodes_created", "Nodes that registered"),
             nodes_terminated: counters("nodes_terminated", "Nodes whose instance was terminated"),
             disruption_decisions: counters("voluntary_disruption_decisions", "Moves that were carried out"),
-            fleet_price: PoolGauge {
-                family: add_own(
-                    registry,
-                    "fleet_usd_per_hour",
-                    "What a pool's nodes cost",
-                    Family::default(),
-                ),
-                shown: Arc::default(),
-            },
+            fleet_price: Gauges::of(add_own(
+                registry,
+                "fleet_usd_per_hour",
+                "What a pool's nodes cost",
+                Family::default(),
+            )),
             available_saving: add_own(
                 registry,
                 "fleet_available_saving_usd_per_hour",

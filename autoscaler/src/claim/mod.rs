@@ -24,11 +24,10 @@ use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
 pub use self::fleets::Fleets;
-use self::progress::Step;
-pub use self::progress::{expiry, is_starting, why_late};
+pub use self::progress::{Step, expiry, is_starting, next_step, why_late};
 pub use self::protection::run as explain_protection;
 pub use self::repair::{is_unhealthy, run as repair_nodes};
-pub use self::termination::disrupted_taint;
+pub use self::termination::{deadline, disrupted_taint};
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, is_foreign, pods_on_node_afresh};
 use crate::fault::{Fault, holds};

@@ -27,6 +27,8 @@ const CLAIMS_PER_PASS: usize = 100;
 /// Estimates differ a little from one search to the next, which is worth a write only this often.
 const REWORDING: Duration = Duration::from_secs(600);
 const TOO_LITTLE: &str = "SavingTooSmall";
+/// The reasons to stay that are a setting or a sum, and no obstacle.
+pub const CHOICES: [&str; 5] = [TOO_LITTLE, "SpotToSpot", "NotEmpty", "ConsolidationOff", "StaticPool"];
 
 #[derive(Default)]
 pub struct Reporter {
@@ -119,8 +121,7 @@ async fn write(
     };
     shared.edit(&claim, update).await?;
     if let Some(why) = why.filter(|why| ![SETTLING, RECEIVING].contains(&why.reason.as_str())) {
-        let is_choice = [TOO_LITTLE, "SpotToSpot", "NotEmpty", "ConsolidationOff", "StaticPool"]
-            .contains(&why.reason.as_str());
+        let is_choice = CHOICES.contains(&why.reason.as_str());
         shared.note(
             &claim.object_ref(&()),
             if is_choice { "Unconsolidatable" } else { "DisruptionBlocked" },
@@ -132,6 +133,20 @@ async fn write(
 
 /// `None` while that is not known, or would be outdated before anyone read it.
 pub fn why_staying(
+    review: &Review,
+    standing: &Standing,
+    searcher: &Searcher,
+    price: Option<Price>,
+) -> Option<Fault> {
+    let why = obstacle(review, standing, searcher, price)?;
+    Some(match &standing.outdated {
+        Some(outdated) => Fault { message: format!("{why}, although it is out of date ({outdated})"), ..why },
+        None => why,
+    })
+}
+
+/// The same, without what is out of date about the node.
+pub fn obstacle(
     review: &Review,
     standing: &Standing,
     searcher: &Searcher,
@@ -167,10 +182,7 @@ pub fn why_staying(
         },
         (Ok(aim), _) => waits(*aim)?,
     };
-    Some(match &standing.outdated {
-        Some(outdated) => Fault { message: format!("{why}, although it is out of date ({outdated})"), ..why },
-        None => why,
-    })
+    Some(why)
 }
 
 fn of_verdict(verdict: &Verdict, price: Price) -> Option<Fault> {
@@ -219,7 +231,7 @@ pub fn set_metrics(shared: &Shared, review: &Review, searcher: &Searcher, prices
             by_pool.get_mut(claim.pool()).into_iter().for_each(|sum| *sum += price.dollars());
         }
     }
-    shared.metrics.fleet_price.set(&by_pool);
+    shared.metrics.fleet_price.set(by_pool.into_iter().map(|(pool, sum)| (vec![("nodepool", pool)], sum)));
     let empty = review.nodes.iter().filter(|(_, standing)| standing.aim == Ok(DisruptionReason::Empty));
     let of_empty: Price = empty.filter_map(|(name, _)| prices.get(name).copied()).sum();
     shared.metrics.available_saving.set((searcher.saving + of_empty).dollars());

@@ -27,6 +27,7 @@ const IDLE_REST: Duration = Duration::from_secs(10);
 const IDLE_RATIO: u32 = 20;
 /// Volumes, namespaces and the like are not among what tells a change, so a search is repeated after this.
 const REPEAT: Duration = Duration::from_secs(300);
+const SEARCHES_IN_A_ROW: usize = 4;
 
 #[derive(Default)]
 pub struct Searcher {
@@ -83,6 +84,18 @@ impl Searcher {
         self.exhausted = self.exhausted.filter(|_| moves.is_empty());
         self.rests_until = Some(Instant::now() + rest);
         moves
+    }
+
+    /// Searches without a rest until there are moves or every node has been tried, for a preview.
+    pub async fn search_through(&mut self, shared: &Shared, review: &Review, prices: &Prices) -> Vec<Move> {
+        for _ in 0..SEARCHES_IN_A_ROW {
+            self.rests_until = None;
+            let moves = self.search(shared, review, prices).await;
+            if !moves.is_empty() || self.exhausted.is_some() {
+                return moves;
+            }
+        }
+        Vec::new()
     }
 
     fn take_in(&mut self, found: Rearrangement, review: &Review, digest: u64) -> Vec<Move> {

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::record::{Change, Stamp};
-use super::standard::{ClassStandard, PoolStandard};
+use super::standard::{ClassStandard, PoolStandard, Standards};
 use crate::aws::Attachments;
 use crate::cluster::ClaimExt;
 use crate::node_class::ResolvedClass;
@@ -21,9 +21,14 @@ use crate::wording::listed;
 
 const POOL_EDIT: &str = "NodePoolDrifted";
 const CLASS_EDIT: &str = "NodeClassDrift";
-pub const POOL_REASONS: [&str; 2] = [POOL_EDIT, "RequirementsDrifted"];
+const REQUIREMENTS: &str = "RequirementsDrifted";
+pub const POOL_REASONS: [&str; 2] = [POOL_EDIT, REQUIREMENTS];
 /// The reasons that only the maker of a claim's hashes can judge.
 pub const HASH_REASONS: [&str; 2] = [POOL_EDIT, CLASS_EDIT];
+const IMAGE_DRIFT: &str = "AMIDrift";
+const GROUP_DRIFT: &str = "SecurityGroupDrift";
+const SUBNET_DRIFT: &str = "SubnetDrift";
+const PLACEMENT_DRIFT: &str = "PlacementGroupDrift";
 const RESERVATION_DRIFT: &str = "CapacityReservationDrift";
 /// EC2 has just sold a younger claim's type, whatever its list says.
 const LISTING_PATIENCE: Duration = Duration::from_secs(3600);
@@ -56,7 +61,7 @@ pub fn against_pool(claim: &NodeClaim, pool: &PoolStandard) -> Option<Vec<Findin
         let is_unknown =
             value.is_none() && labels::is_decided_by_offering(labels::canonical(key)) && !is_described(claim);
         (!is_unknown && !rule.allows(value.map(String::as_str))).then(|| Finding {
-            reason: POOL_REASONS[1],
+            reason: REQUIREMENTS,
             message: format!(
                 "spec.template.spec.requirements[{index}] of the NodePool {} asks for {key} {rule}, and the node has {}",
                 claim.pool(),
@@ -69,7 +74,29 @@ pub fn against_pool(claim: &NodeClaim, pool: &PoolStandard) -> Option<Vec<Findin
     Some(edit.into_iter().chain(unmet).collect())
 }
 
-/// The same for a class, which is `resolved`.
+/// The fields behind a reason that the claim is marked with.
+pub fn fields(claim: &NodeClaim, reason: &str, standards: &Standards) -> Vec<String> {
+    let changes = |stamp: &Stamp| stamp.changes_since(claim);
+    let edits = match reason {
+        POOL_EDIT => standards.pool_of(claim).map(|pool| changes(&pool.stamp)),
+        CLASS_EDIT => standards.class_of(claim).map(|class| {
+            changes(&class.stamp).into_iter().filter(|it| !(class.retags && it.is_of_tags())).collect()
+        }),
+        _ => None,
+    };
+    let selector = match reason {
+        REQUIREMENTS => Some("spec.template.spec.requirements"),
+        IMAGE_DRIFT => Some("spec.amiSelectorTerms"),
+        GROUP_DRIFT => Some("spec.securityGroupSelectorTerms"),
+        SUBNET_DRIFT => Some("spec.subnetSelectorTerms"),
+        RESERVATION_DRIFT => Some("spec.capacityReservationSelectorTerms"),
+        PLACEMENT_DRIFT => Some("spec.placementGroupSelector"),
+        _ => None,
+    };
+    edits.into_iter().flatten().map(|change| change.field).chain(selector.map(str::to_owned)).collect()
+}
+
+/// As [`against_pool`], for a class, which is `resolved`.
 pub fn against_class(
     claim: &NodeClaim,
     class: &ClassStandard,
@@ -140,7 +167,7 @@ fn image(claim: &NodeClaim, class: &ClassStandard, resolved: &ResolvedClass) -> 
         None => "no image",
     };
     Some(Finding {
-        reason: "AMIDrift",
+        reason: IMAGE_DRIFT,
         message: format!("selects {wanted} for {name} by spec.amiSelectorTerms, and the node runs {running}"),
         wanted: wanted.to_owned(),
     })
@@ -152,7 +179,7 @@ fn security_groups(claim: &NodeClaim, class: &ResolvedClass) -> Result<Option<Fi
     let wanted: BTreeSet<_> = class.security_group_ids.iter().map(String::as_str).collect();
     let joined = |ids: BTreeSet<&str>| Vec::from_iter(ids).join(", ");
     Ok((own != wanted).then(|| joined(wanted)).map(|wanted| Finding {
-        reason: "SecurityGroupDrift",
+        reason: GROUP_DRIFT,
         message: format!("selects the security groups {wanted}, and the node has {}", joined(own)),
         wanted,
     }))
@@ -161,7 +188,7 @@ fn security_groups(claim: &NodeClaim, class: &ResolvedClass) -> Result<Option<Fi
 fn subnet(claim: &NodeClaim, class: &ResolvedClass) -> Result<Option<Finding>, NeedsInstance> {
     let own = claim.annotation(annotation::SUBNET_ID).ok_or(NeedsInstance)?;
     Ok(class.subnets.iter().all(|subnet| subnet.id != own).then(|| Finding {
-        reason: "SubnetDrift",
+        reason: SUBNET_DRIFT,
         message: format!("no longer selects the node's subnet, {own}"),
         wanted: own.to_owned(),
     }))
@@ -190,7 +217,7 @@ fn placement_group(claim: &NodeClaim, class: &ResolvedClass) -> Option<Finding> 
     let own = claim.labels().get(labels::PLACEMENT_GROUP_ID).map_or("none", String::as_str);
     let wanted = class.placement.as_ref().map_or("none", |placement| &placement.group.id);
     (own != wanted && is_described(claim)).then(|| Finding {
-        reason: "PlacementGroupDrift",
+        reason: PLACEMENT_DRIFT,
         message: format!("has the placement group {wanted}, and the node has {own}"),
         wanted: wanted.to_owned(),
     })

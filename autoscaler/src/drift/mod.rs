@@ -4,6 +4,7 @@
 
 mod findings;
 mod record;
+mod rehearsal;
 mod standard;
 mod tags;
 #[cfg(test)]
@@ -16,15 +17,17 @@ use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types};
-use keelson_api::karpenter::{EC2NodeClass, NodeClaim, NodePool};
 use keelson_runtime::supervisor::Started;
 use keelson_runtime::util::lock;
-use kube::{CustomResourceExt, Resource, ResourceExt};
+use kube::{Resource, ResourceExt};
 use tokio::sync::Notify;
 
 pub use self::record::Stamp;
-use self::standard::{Pruned, Standards};
+pub use self::rehearsal::{Divergence, divergences, rehearse};
+pub use self::standard::Pruned;
+use self::standard::Standards;
 use self::verdict::Verdict;
 use crate::aws::Attachments;
 use crate::cluster::ClaimExt;
@@ -48,10 +51,7 @@ struct Detector<'a> {
 }
 
 pub async fn run(shared: &Shared, started: &Started) {
-    let pruned =
-        |crd| started.missing_fields(crd).iter().filter(|path| path.starts_with("spec")).cloned().collect();
-    let pruned =
-        Pruned { of_pools: pruned(NodePool::crd_name()), of_classes: pruned(EC2NodeClass::crd_name()) };
+    let pruned = Pruned::of(started);
     let (wanted, seen, look, retag) = Default::default();
     let detector = Detector { shared, pruned, wanted, seen, look, retag };
     tokio::join!(

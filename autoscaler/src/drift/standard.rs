@@ -7,7 +7,8 @@ use keelson_api::condition::{self, READY, Status};
 use keelson_api::karpenter::names::{condition as types, label};
 use keelson_api::karpenter::{self, EC2NodeClass, NodeClaim, NodePool, TagUpdatePolicy};
 use keelson_planner::{InstanceType, Requirement};
-use kube::ResourceExt;
+use keelson_runtime::supervisor::Started;
+use kube::{CustomResourceExt, ResourceExt};
 
 use super::Stamp;
 use crate::catalogue::Market;
@@ -50,6 +51,15 @@ pub struct Listing {
     pub zones: BTreeSet<String>,
     /// The image that the type would be launched from now.
     pub image: Option<String>,
+}
+
+impl Pruned {
+    pub fn of(started: &Started) -> Self {
+        let of = |crd| {
+            started.missing_fields(crd).iter().filter(|path| path.starts_with("spec")).cloned().collect()
+        };
+        Self { of_pools: of(NodePool::crd_name()), of_classes: of(EC2NodeClass::crd_name()) }
+    }
 }
 
 impl Standards {

@@ -3,7 +3,7 @@
 //! Deleting a claim is all it takes: its pods get new nodes from the start of the drain.
 
 mod notice;
-mod zonal_shift;
+pub mod zonal_shift;
 
 use std::sync::Arc;
 use std::time::Duration;

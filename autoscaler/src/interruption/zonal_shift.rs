@@ -38,6 +38,13 @@ pub async fn follow(shared: &Shared) {
     }
 }
 
+/// For a command that asks once.
+pub async fn read_once(shared: &Shared) -> Result<(), Fault> {
+    let impaired = impaired(&read(shared, &mut None).await?, Timestamp::now());
+    shared.catalogue.market().set_impaired_zones(impaired);
+    Ok(())
+}
+
 async fn read(shared: &Shared, arn: &mut Option<String>) -> Result<Vec<ZonalShift>, Fault> {
     let arn = match arn {
         Some(arn) => arn,

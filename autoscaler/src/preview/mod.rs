@@ -3,12 +3,16 @@
 //! They work on a private cache, into which their edits go in place of the API server. So no answer rests on what
 //! a running controller has written, and each holds beside Karpenter too.
 
+mod effects;
+mod explain;
 mod health;
+mod launches;
 mod rehearsal;
+pub(crate) mod shadow;
 mod unowned;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use keelson_api::karpenter::EC2NodeClass;
@@ -16,18 +20,22 @@ use keelson_runtime::Context;
 use keelson_runtime::aws::Service;
 use keelson_runtime::directory::Directory;
 use keelson_runtime::kubernetes::KubernetesError;
-use tokio::sync::OnceCell;
+use keelson_runtime::util::lock;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub use self::effects::{DriftedNode, Effects, Hold, NotReady, Resized, Retagged};
+pub use self::explain::{Explanation, State};
 pub use self::health::Health;
 use self::rehearsal::Workers;
 pub use self::unowned::{Sort, Unowned};
 pub use crate::fault::Fault;
+use crate::interruption::zonal_shift;
 use crate::metrics::Metrics;
 use crate::options::Options;
+use crate::provision::Forecast;
 use crate::shared::Shared;
-use crate::{catalogue, cluster};
+use crate::{catalogue, cluster, drift, provision};
 
 const LIST_DEADLINE: Duration = Duration::from_secs(300);
 
@@ -36,8 +44,7 @@ pub struct Preview {
     shared: Shared,
     /// As the cluster has them, with what a controller has found out by trying.
     stored_classes: HashMap<String, Arc<EC2NodeClass>>,
-    /// Set once prices are read, with what had to be done without.
-    market_notes: OnceCell<Vec<String>>,
+    notes: Mutex<Vec<String>>,
 }
 
 impl Preview {
@@ -63,15 +70,41 @@ impl Preview {
             shared.cluster().classes.keyed().map(|(name, class)| (name.to_owned(), class.clone())).collect();
         shared.catalogue.await_no_prices();
         Workers::default().look_up_classes(&shared, |_| true).await;
-        Ok(Some(Self { shared, stored_classes, market_notes: OnceCell::new() }))
+        Ok(Some(Self { shared, stored_classes, notes: Mutex::default() }))
     }
 
     /// What the answers so far have had to do without, such as AWS's prices.
     pub fn notes(&self) -> Vec<String> {
-        self.market_notes.get().cloned().unwrap_or_default()
+        lock(&self.notes).clone()
     }
 
-    pub async fn read_market(&self) {
-        self.market_notes.get_or_init(|| Box::pin(catalogue::read_once(&self.shared))).await;
+    fn note(&self, text: String) {
+        let mut notes = lock(&self.notes);
+        if !notes.contains(&text) {
+            notes.push(text);
+        }
+    }
+
+    /// Reads prices, which is slow and which few answers need.
+    async fn read_market(&self) {
+        let shared = &self.shared;
+        Box::pin(catalogue::read_once(shared)).await.into_iter().for_each(|note| self.note(note));
+        if shared.options.enable_zonal_shift
+            && let Err(fault) = Box::pin(zonal_shift::read_once(shared)).await
+        {
+            self.note(format!("a zonal shift would go unnoticed: {fault}"));
+        }
+    }
+
+    /// Comes after [`Self::read_market`], and before any look at disruption.
+    async fn forecast(&self) -> Result<Forecast, Fault> {
+        Workers::default().read_buffers(&self.shared).await;
+        provision::forecast(&self.shared).await
+    }
+
+    async fn judge_drift(&self) {
+        if let Err(fault) = Box::pin(drift::rehearse(&self.shared, &drift::Pruned::default())).await {
+            self.note(format!("some nodes are not checked against their EC2NodeClass: {fault}"));
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! Runs the passes that only look things up.
+//! Takes a private cache to where the controllers would bring it, short of acting.
 
 use std::collections::HashMap;
 
 use futures::future::join_all;
 use kube::ResourceExt;
 
+use crate::buffer::BufferWorker;
 use crate::node_class::ClassWorker;
 use crate::shared::Shared;
 use crate::workers::Worker;
@@ -13,6 +14,7 @@ use crate::workers::Worker;
 #[derive(Default)]
 pub struct Workers {
     classes: HashMap<(String, Option<String>), ClassWorker>,
+    buffers: HashMap<(String, Option<String>), BufferWorker>,
 }
 
 impl Workers {
@@ -23,6 +25,11 @@ impl Workers {
             .map(|(name, class)| (name.to_owned(), class.uid()))
             .collect();
         pass(shared, &mut self.classes, classes).await;
+    }
+
+    pub async fn read_buffers(&mut self, shared: &Shared) {
+        let buffers = shared.cluster().buffers.keyed().map(|(key, it)| (key.to_owned(), it.uid())).collect();
+        pass(shared, &mut self.buffers, buffers).await;
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod claims;
+mod forecast;
 mod nominations;
 mod precedence;
 mod replicas;
@@ -23,6 +24,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 pub use self::claims::for_node as claim_for;
+pub use self::forecast::{Forecast, Resize, forecast, next_node, resizes};
 pub use self::nominations::Nominations;
 use self::nominations::Verdict;
 use self::situation::Situation;
@@ -85,18 +87,27 @@ async fn add_replicas(
     if count == 0 {
         return Ok(0);
     }
+    let nodes = plan_replicas(shared, pool, count, now).await?;
+    let asks: Vec<_> = nodes.iter().map(|node| ask_for(shared, pool, node)).collect();
+    let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(WRITES_AT_ONCE).collect().await;
+    outcomes
+        .into_iter()
+        .try_fold(0, |added, outcome| outcome.map(|_| added + 1).map_err(|error| error.to_string()))
+}
+
+async fn plan_replicas(
+    shared: &Shared,
+    pool: &NodePool,
+    count: usize,
+    now: Timestamp,
+) -> Result<Vec<PlannedNode>, String> {
     let (name, snapshot) = (
         pool.name_any(),
         situation::without_pods(&shared.cluster(), &shared.catalogue, &shared.options, now),
     );
     let planning = spawn_blocking(move || (keelson_planner::plan_static(&snapshot, &name, count), snapshot));
     let (nodes, snapshot) = planning.await.map_err(|panic| panic.to_string())?;
-    let nodes = nodes.map_err(|why| report::why_no_node(shared, &snapshot, &pool.name_any(), &why))?;
-    let asks: Vec<_> = nodes.iter().map(|node| ask_for(shared, pool, node)).collect();
-    let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(WRITES_AT_ONCE).collect().await;
-    outcomes
-        .into_iter()
-        .try_fold(0, |added, outcome| outcome.map(|_| added + 1).map_err(|error| error.to_string()))
+    nodes.map_err(|why| report::why_no_node(shared, &snapshot, &pool.name_any(), &why))
 }
 
 /// Returns whether there is cause to plan again at once.

@@ -79,7 +79,7 @@ fn warn_empty_pools(shared: &Shared, situation: &Situation, plan: &Plan) {
 }
 
 /// Each pod that has no node coming, and why.
-fn troubles<'a>(
+pub fn troubles<'a>(
     cluster: &Cluster,
     market: &mut Market,
     situation: &'a Situation,
@@ -91,9 +91,7 @@ fn troubles<'a>(
         let claim = cluster.claims.get(cluster.nominations.node_of(key)?.strip_prefix("nodeclaim/")?)?;
         Some((key, claim_trouble(claim, Timestamp::now())?))
     });
-    let of_pool =
-        |pool: &Pool| Some((pool.name.clone(), cause_of_shortages(cluster, market.shortages(), pool)?));
-    let causes = situation.snapshot.pools.iter().filter_map(of_pool).collect();
+    let causes = causes_of_shortages(cluster, market, situation);
     // Replicas share their shape and their reason, and an explanation goes through the whole catalogue.
     let mut known = HashMap::<_, (&Reason, String)>::new();
     let unschedulable = plan.unschedulable.iter().map(|each| {
@@ -137,6 +135,17 @@ fn claim_trouble(claim: &NodeClaim, now: Timestamp) -> Option<String> {
     ))
 }
 
+/// By pool name.
+pub fn causes_of_shortages(
+    cluster: &Cluster,
+    market: &Market,
+    situation: &Situation,
+) -> HashMap<String, String> {
+    let of_pool =
+        |pool: &Pool| Some((pool.name.clone(), cause_of_shortages(cluster, market.shortages(), pool)?));
+    situation.snapshot.pools.iter().filter_map(of_pool).collect()
+}
+
 /// If the pool has offerings set aside, the causes that take away most.
 fn cause_of_shortages(cluster: &Cluster, shortages: &Shortages, pool: &Pool) -> Option<String> {
     let class = class_of(cluster, &pool.name)?;
@@ -160,7 +169,6 @@ fn cause_of_shortages(cluster: &Cluster, shortages: &Shortages, pool: &Pool) -> 
     (!shown.is_empty()).then(|| shown.join("; "))
 }
 
-/// An Event holds about a thousand characters, so the pools that are meant for the pod come first.
 fn why_unschedulable(
     cluster: &Cluster,
     market: &mut Market,
@@ -168,12 +176,24 @@ fn why_unschedulable(
     refused: &Unschedulable,
     causes: &HashMap<String, String>,
 ) -> String {
-    let Reason::Pools(pools) = &refused.reason else { return refused.reason.to_string() };
+    let Reason::Pools(_) = &refused.reason else { return refused.reason.to_string() };
+    let pools = pool_by_pool(cluster, market, situation, refused, causes).into_iter();
+    pools.map(|(name, why)| format!("NodePool {name}: {why}")).collect::<Vec<_>>().join("; ")
+}
+
+/// An Event holds about a thousand characters, so the pools that are meant for the pod come first.
+pub fn pool_by_pool(
+    cluster: &Cluster,
+    market: &mut Market,
+    situation: &Situation,
+    refused: &Unschedulable,
+    causes: &HashMap<String, String>,
+) -> Vec<(String, String)> {
+    let Reason::Pools(pools) = &refused.reason else { return Vec::new() };
     let shape = situation.waiting.get(&refused.pod).map(|pod| &*pod.planned.shape);
     let explained = |(name, reason): &(String, PoolReason)| {
         let shortage = causes.get(name).map(String::as_str);
-        let why = why_refused(cluster, market, &situation.snapshot, name, reason, shape, shortage);
-        format!("NodePool {name}: {why}")
+        (name.clone(), why_refused(cluster, market, &situation.snapshot, name, reason, shape, shortage))
     };
     let mut pools: Vec<_> = pools.iter().collect();
     if let Some(shape) = shape {
@@ -181,7 +201,7 @@ fn why_unschedulable(
             situation.pools.get(name).is_some_and(|it| !is_meant_for(it, shape))
         });
     }
-    pools.into_iter().map(explained).collect::<Vec<_>>().join("; ")
+    pools.into_iter().map(explained).collect()
 }
 
 /// Why a pool gets no further node, whatever the pod.

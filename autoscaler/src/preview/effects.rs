@@ -1,0 +1,227 @@
+//! What edits of pools and classes would do to the nodes.
+
+use std::collections::HashSet;
+
+use keelson_api::karpenter::names::CLASS_KIND;
+use keelson_api::karpenter::names::condition::INITIALIZED;
+use keelson_api::karpenter::{EC2NodeClass, NodeClaim, NodePool};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::health::{self, POOL_KIND};
+use super::rehearsal::Workers;
+use super::{Preview, launches};
+use crate::cluster::{ClaimExt, Cluster};
+use crate::disruption::{self, Outlook};
+use crate::drift::{self, Divergence, Pruned};
+use crate::fault::Fault;
+use crate::provision::{self, Resize};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Effects {
+    pub drifted: Vec<DriftedNode>,
+    /// The NodeClaims that are drifted, and would be so no more.
+    pub restored: Vec<String>,
+    pub retagged: Vec<Retagged>,
+    pub resized: Vec<Resized>,
+    pub not_ready: Vec<NotReady>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DriftedNode {
+    /// `None` until it has joined.
+    pub node: Option<String>,
+    pub claim: String,
+    pub pool: String,
+    /// With `message`, the condition `Drifted` that it would have.
+    pub reason: String,
+    pub message: String,
+    pub fields: Vec<String>,
+    /// Whether it is drifted without the edits too.
+    pub already_drifted: bool,
+    /// `None` if its replacement would begin at once.
+    pub held_by: Option<Hold>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Hold {
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Retagged {
+    pub instance: String,
+    pub claim: String,
+    pub class: String,
+    /// The keys that would be set or removed.
+    pub tags: Vec<String>,
+}
+
+/// A static pool.
+#[derive(Debug, Serialize)]
+pub struct Resized {
+    pub pool: String,
+    pub add: usize,
+    /// The types and price of those.
+    pub launches: Option<String>,
+    /// Why it would stay short of its `replicas`.
+    pub shortfall: Option<String>,
+    /// NodeClaims.
+    pub remove: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NotReady {
+    pub kind: &'static str,
+    pub name: String,
+    pub reason: String,
+    pub message: String,
+}
+
+/// The names of what is edited. With none, everything is looked at.
+struct Edited {
+    pools: HashSet<String>,
+    classes: HashSet<String>,
+}
+
+impl Edited {
+    fn is_nothing(&self) -> bool {
+        self.pools.is_empty() && self.classes.is_empty()
+    }
+
+    fn concerns(&self, claim: &NodeClaim) -> bool {
+        self.is_nothing()
+            || self.pools.contains(claim.pool())
+            || self.classes.contains(&claim.spec.node_class_ref.name)
+    }
+}
+
+impl Preview {
+    /// Takes the objects whole, as they would be stored. With none, it gives the present drift of every node.
+    ///
+    /// The preview shows the cluster with these objects in it from then on.
+    pub async fn effects(&self, pools: Vec<NodePool>, classes: Vec<EC2NodeClass>) -> Result<Effects, Fault> {
+        let (shared, pruned) = (&self.shared, Pruned::default());
+        let edited = Edited {
+            pools: pools.iter().map(ResourceExt::name_any).collect(),
+            classes: classes.iter().map(ResourceExt::name_any).collect(),
+        };
+        let divergences = || {
+            let mut all = drift::divergences(shared, &pruned);
+            all.retain(|it| edited.concerns(&it.claim));
+            all
+        };
+        // A claim that Karpenter made is taken over first, under its pool and class as they are.
+        self.judge_drift().await;
+        let before = drifted_names(&divergences());
+        if !edited.is_nothing() {
+            self.suppose(pools, classes, &edited).await;
+        }
+        let (divergences, mut effects) = (divergences(), Effects::default());
+        let after = drifted_names(&divergences);
+        effects.restored = before.difference(&after).cloned().collect();
+        effects.restored.sort();
+
+        let is_resized = |it: &Resize| edited.is_nothing() || edited.pools.contains(&it.pool);
+        if !after.is_empty()
+            || provision::resizes(shared).await.iter().any(|it| it.missing > 0 && is_resized(it))
+        {
+            self.read_market().await;
+        }
+        let mut outlook = Outlook::default();
+        if !after.is_empty() {
+            self.forecast().await?;
+            outlook = disruption::outlook(shared).await;
+        }
+        effects.resized =
+            provision::resizes(shared).await.into_iter().filter(is_resized).map(resized).collect();
+        let cluster = shared.cluster();
+        for divergence in divergences {
+            effects.retagged.extend(retagged(&divergence));
+            let is_old = before.contains(&divergence.claim.name_any());
+            effects.drifted.extend(drifted(&cluster, divergence, is_old, &outlook));
+        }
+        effects.not_ready = self.not_ready(&cluster, &edited);
+        Ok(effects)
+    }
+
+    async fn suppose(&self, pools: Vec<NodePool>, classes: Vec<EC2NodeClass>, edited: &Edited) {
+        let shared = &self.shared;
+        pools.into_iter().for_each(|pool| shared.suppose(pool));
+        for mut class in classes {
+            // It names the instance profile that the class has.
+            class.status = self.stored_classes.get(&class.name_any()).and_then(|it| it.status.clone());
+            shared.suppose(class);
+        }
+        Workers::default().look_up_classes(shared, |name| edited.classes.contains(name)).await;
+        self.judge_drift().await;
+    }
+
+    /// A class that is not edited gets a note instead, if its nodes go unchecked for that.
+    fn not_ready(&self, cluster: &Cluster, edited: &Edited) -> Vec<NotReady> {
+        let mut found = Vec::new();
+        for health::Health { kind, name, fault } in health::all(cluster) {
+            let Some(Fault { reason, message, .. }) = fault else { continue };
+            let is_its = |claim: &NodeClaim| edited.concerns(claim) && claim.spec.node_class_ref.name == name;
+            if if kind == POOL_KIND { &edited.pools } else { &edited.classes }.contains(&name) {
+                found.push(NotReady { kind, name, reason, message });
+            } else if kind == CLASS_KIND && cluster.own_claims().any(|claim| is_its(claim)) {
+                self.note(format!(
+                    "no node is checked against the {kind} {name}, which is not ready: {message}"
+                ));
+            }
+        }
+        found
+    }
+}
+
+fn drifted_names(divergences: &[Divergence]) -> HashSet<String> {
+    divergences.iter().filter(|it| it.drift.is_some()).map(|it| it.claim.name_any()).collect()
+}
+
+fn drifted(
+    cluster: &Cluster,
+    found: Divergence,
+    already_drifted: bool,
+    outlook: &Outlook,
+) -> Option<DriftedNode> {
+    let (Fault { reason, message, .. }, claim) = (found.drift?, found.claim);
+    let hold = |why: &Fault| Hold { reason: why.reason.clone(), message: why.message.clone() };
+    let starting =
+        (!claim.is(INITIALIZED)).then(|| hold(&Fault::new("Starting", "it has not finished starting")));
+    Some(DriftedNode {
+        node: cluster.nodes_of(&claim).pop().map(|node| node.name_any()),
+        held_by: outlook.stays.get(&claim.target_name()).map(|stay| hold(&stay.why)).or(starting),
+        pool: claim.pool().to_owned(),
+        claim: claim.name_any(),
+        fields: found.fields,
+        reason,
+        message,
+        already_drifted,
+    })
+}
+
+fn retagged(Divergence { claim, tags, .. }: &Divergence) -> Option<Retagged> {
+    Some(Retagged {
+        instance: claim.instance_id().filter(|_| !tags.is_empty())?.to_owned(),
+        claim: claim.name_any(),
+        class: claim.spec.node_class_ref.name.clone(),
+        tags: tags.clone(),
+    })
+}
+
+pub(super) fn resized(resize: Resize) -> Resized {
+    let added = resize.added.as_deref().unwrap_or_default();
+    let limited = (added.len() < resize.missing)
+        .then(|| format!("it lacks {}, and its limits allow {}", resize.missing, added.len()));
+    Resized {
+        add: added.len(),
+        launches: (!added.is_empty()).then(|| launches::describe(added)),
+        shortfall: resize.added.err().or(limited),
+        remove: resize.removed.iter().map(|claim| claim.name_any()).collect(),
+        pool: resize.pool,
+    }
+}
