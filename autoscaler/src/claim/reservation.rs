@@ -15,6 +15,7 @@ use crate::fault::Fault;
 use crate::shared::Shared;
 
 const POLL: Duration = Duration::from_secs(30);
+const GLANCE: Duration = Duration::from_secs(1);
 
 /// Returns how long until the next look.
 pub async fn follow(
@@ -27,7 +28,11 @@ pub async fn follow(
     else {
         return Ok(Duration::MAX);
     };
-    let class = shared.cluster().class_for(&claim.spec.node_class_ref).ok();
+    let class = match shared.cluster().class_for(&claim.spec.node_class_ref) {
+        // An edit is being looked up. Relabelling now would leave the node with no price for good.
+        Err(fault) if fault.passing => return Ok(GLANCE),
+        class => class.ok(),
+    };
     let reservation = class.as_ref().and_then(|class| class.reservation(id));
     if reservation.is_some_and(|it| it.is_expiring) {
         let why =

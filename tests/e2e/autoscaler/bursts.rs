@@ -46,7 +46,12 @@ async fn burst(nodes: u32) {
 
     // No node of the burst has room for it.
     fleet.put([pod("late", pod_spec("1", "600Gi", json!({})))]).await;
+    let (created, at_creation) = (Instant::now(), launches().await);
+    // kube-scheduler has a queue of its own, and until it has tried a pod no autoscaler may act on it.
+    let tried = async || fleet.get(PODS, "late").await["status"]["conditions"][0]["reason"].clone();
+    wait_for_within(PATIENCE, "the scheduler's verdict", tried, |reason| reason == "Unschedulable").await.unwrap();
     let (arrived, before) = (Instant::now(), launches().await);
+    eprintln!("kube-scheduler tried the late pod after {:.1?} and {} instances", created.elapsed(), before - at_creation);
     let probe = async || {
         assert!(fleet.list(CLAIMS, &format!("!{TYPE}")).await.len() <= WAVE);
         tokio::time::sleep(Duration::from_millis(500)).await;

@@ -1,6 +1,6 @@
 //! Launches go by the prices that are really paid: discounts, commitments and reservations.
 
-use keelson_sandbox::{Options, wait_for};
+use keelson_sandbox::{Fault, Options, wait_for};
 use serde_json::{Value, json};
 
 use super::fleet::*;
@@ -94,7 +94,10 @@ async fn a_reservation_is_filled_first(fleet: &Fleet) {
 
     // The edit saves waiting a minute for the next lookup.
     fleet.gateway().ec2("CancelCapacityReservation", &[("CapacityReservationId", id)]).await.unwrap();
+    // The lookup hangs once, and the claims are woken meanwhile: they must wait for their price.
+    fleet.gateway().inject_times("DescribeCapacityReservations", Fault::Hang, 1);
     fleet.put([selecting("cr-0")]).await;
+    fleet.run("annotate nodeclaims --selector=pool=booked example.com/woken=true").await;
     fleet
         .until_condition(CLASSES, "booked", ("CapacityReservationsReady", "True"), "selects no active")
         .await;
