@@ -1,5 +1,6 @@
 //! In a burst, nodes are launched in waves, and a pod that comes later does not wait for them all.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use keelson_sandbox::{Options, wait_for_within};
@@ -46,25 +47,37 @@ async fn burst(nodes: u32) {
 
     // No node of the burst has room for it.
     fleet.put([pod("late", pod_spec("1", "600Gi", json!({})))]).await;
-    let (created, at_creation) = (Instant::now(), launches().await);
     // kube-scheduler has a queue of its own, and until it has tried a pod no autoscaler may act on it.
     let tried = async || fleet.get(PODS, "late").await["status"]["conditions"][0]["reason"].clone();
-    wait_for_within(PATIENCE, "the scheduler's verdict", tried, |reason| reason == "Unschedulable").await.unwrap();
-    let (arrived, before) = (Instant::now(), launches().await);
-    eprintln!("kube-scheduler tried the late pod after {:.1?} and {} instances", created.elapsed(), before - at_creation);
+    wait_for_within(PATIENCE, "the scheduler's verdict", tried, |reason| reason == "Unschedulable")
+        .await
+        .unwrap();
+    let (arrived, earlier) = (Instant::now(), launch_calls(&fleet).len());
     let probe = async || {
         assert!(fleet.list(CLAIMS, &format!("!{TYPE}")).await.len() <= WAVE);
         tokio::time::sleep(Duration::from_millis(500)).await;
-        fleet.list(CLAIMS, "karpenter.k8s.aws/instance-memory=786432").await.len()
+        fleet.list(CLAIMS, "karpenter.k8s.aws/instance-memory=786432").await.pop()
     };
-    wait_for_within(PATIENCE, "the late pod's node", probe, |count| *count > 0).await.unwrap();
-    let (waited, overtaken) = (arrived.elapsed(), launches().await - before);
+    let late =
+        wait_for_within(PATIENCE, "the late pod's node", probe, Option::is_some).await.unwrap().unwrap();
+    let (waited, own) = (arrived.elapsed(), annotation(&late, "keelson.dev/launch-id"));
+    let calls = launch_calls(&fleet);
+    let place = calls.iter().position(|(token, _)| *token == own).unwrap();
+    let overtaken: usize = calls[..place].iter().skip(earlier).map(|(_, count)| count).sum();
     eprintln!(
         "{} pods: the first launch after {first_launch:.1?}; a late pod's node {waited:.1?} and {overtaken} instances after it",
         2 * nodes
     );
     assert!(overtaken <= 4 * WAVE, "{overtaken}");
     wait_for_within(PATIENCE, "a third wave", launches, |count| *count > 2 * WAVE).await.unwrap();
+}
+
+/// Each launch's token and size, in the order in which EC2 first saw them.
+fn launch_calls(fleet: &Fleet) -> Vec<(String, usize)> {
+    let mut seen = HashSet::new();
+    let calls = fleet.gateway().calls_of("CreateFleet").into_iter().filter(|call| call.write);
+    let tokens = calls.map(|call| call.parameters["ClientToken"].clone());
+    tokens.zip(fleet.launch_sizes()).filter(|(token, _)| seen.insert(token.clone())).collect()
 }
 
 /// `NODES` sets the size.
