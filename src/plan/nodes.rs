@@ -25,7 +25,8 @@ pub async fn drift(installation: &Installation, proposed: &[DynamicObject]) -> R
     }
     let context = installation.context.clone();
     let ec2 = Arc::new(keelson_ec2::Ec2::new(context.aws.clone()));
-    let Some(preview) = Box::pin(Preview::take(context, ec2, installation.options.autoscaler())).await? else {
+    let Some(preview) = Box::pin(Preview::take(context, ec2, installation.options.autoscaler())).await?
+    else {
         return Ok(NodeEffects::default());
     };
     let effects = Box::pin(preview.effects(pools, classes)).await?;
@@ -34,7 +35,8 @@ pub async fn drift(installation: &Installation, proposed: &[DynamicObject]) -> R
 }
 
 fn typed<K: Resource<DynamicType = ()> + DeserializeOwned>(objects: &[DynamicObject]) -> Result<Vec<K>> {
-    let of_kind = objects.iter().filter(|it| it.types.as_ref().is_some_and(|types| types.kind == K::kind(&())));
+    let of_kind =
+        objects.iter().filter(|it| it.types.as_ref().is_some_and(|types| types.kind == K::kind(&())));
     let read = |object: &DynamicObject| {
         let typed = serde_json::to_value(object).and_then(serde_json::from_value);
         typed.with_context(|| format!("cannot read the {} {}", K::kind(&()), object.name_any()))
@@ -50,10 +52,18 @@ impl NodeEffects {
 
     pub fn write(&self, page: &mut Page) {
         for NotReady { kind, name, reason, message } in &self.0.not_ready {
-            heading(page, Tone::Bad, "!", &format!("{kind} {name}"), &format!("would not be ready [{reason}]"));
+            heading(
+                page,
+                Tone::Bad,
+                "!",
+                &format!("{kind} {name}"),
+                &format!("would not be ready [{reason}]"),
+            );
             page.line(Tone::Plain, &format!("    {message}"));
         }
-        for ((pool, reason, message), nodes) in grouped(&self.0.drifted, |it| (&it.pool, &it.reason, &it.message)) {
+        for ((pool, reason, message), nodes) in
+            grouped(&self.0.drifted, |it| (&it.pool, &it.reason, &it.message))
+        {
             let verb = if nodes.iter().all(|it| it.already_drifted) { "drifted" } else { "would drift" };
             let what = format!("{} {verb}, to be replaced [{reason}]", counted(nodes.len(), "node"));
             heading(page, Tone::Warning, "-/+", &format!("NodePool {pool}:"), &what);
@@ -61,13 +71,28 @@ impl NodeEffects {
             nodes.into_iter().for_each(|node| write_node(page, node));
         }
         if !self.0.restored.is_empty() {
-            heading(page, Tone::Good, "=", &counted(self.0.restored.len(), "node"), "would no longer be drifted");
-            self.0.restored.iter().for_each(|claim| page.line(Tone::Plain, &format!("    NodeClaim {claim}")));
+            heading(
+                page,
+                Tone::Good,
+                "=",
+                &counted(self.0.restored.len(), "node"),
+                "would no longer be drifted",
+            );
+            self.0
+                .restored
+                .iter()
+                .for_each(|claim| page.line(Tone::Plain, &format!("    NodeClaim {claim}")));
         }
         for ((class, tags), instances) in grouped(&self.0.retagged, |it| (&it.class, &it.tags)) {
-            let what = format!("the tags {} would change in place on {}", tags.join(", "), counted(instances.len(), "instance"));
+            let what = format!(
+                "the tags {} would change in place on {}",
+                tags.join(", "),
+                counted(instances.len(), "instance")
+            );
             heading(page, Tone::Warning, "~", &format!("EC2NodeClass {class}:"), &what);
-            instances.iter().for_each(|it| page.line(Tone::Plain, &format!("    {} (NodeClaim {})", it.instance, it.claim)));
+            instances.iter().for_each(|it| {
+                page.line(Tone::Plain, &format!("    {} (NodeClaim {})", it.instance, it.claim))
+            });
         }
         self.0.resized.iter().for_each(|pool| write_static_pool(page, pool));
     }
@@ -78,7 +103,8 @@ fn write_node(page: &mut Page, node: &DriftedNode) {
         Some(name) => format!("    {name} (NodeClaim {})", node.claim),
         None => format!("    NodeClaim {}", node.claim),
     };
-    page.put(Tone::Plain, &name).put(Tone::Faint, if node.already_drifted { ", drifted already" } else { "" });
+    page.put(Tone::Plain, &name)
+        .put(Tone::Faint, if node.already_drifted { ", drifted already" } else { "" });
     match &node.held_by {
         Some(hold) => page.line(Tone::Warning, &format!(": held back [{}]: {}", hold.reason, hold.message)),
         None => page.line(Tone::Plain, ": goes first"),
@@ -88,13 +114,25 @@ fn write_node(page: &mut Page, node: &DriftedNode) {
 fn write_static_pool(page: &mut Page, Resized { pool, add, launches, shortfall, remove }: &Resized) {
     let subject = format!("NodePool {pool}:");
     if let Some(launches) = launches {
-        heading(page, Tone::Good, "+", &subject, &format!("{} would be added: {launches}", counted(*add, "node")));
+        heading(
+            page,
+            Tone::Good,
+            "+",
+            &subject,
+            &format!("{} would be added: {launches}", counted(*add, "node")),
+        );
     }
     if let Some(why) = shortfall {
         heading(page, Tone::Bad, "!", &subject, &format!("would stay short of its replicas: {why}"));
     }
     if !remove.is_empty() {
-        heading(page, Tone::Bad, "-", &subject, &format!("{} would be removed", counted(remove.len(), "node")));
+        heading(
+            page,
+            Tone::Bad,
+            "-",
+            &subject,
+            &format!("{} would be removed", counted(remove.len(), "node")),
+        );
         remove.iter().for_each(|claim| page.line(Tone::Plain, &format!("    NodeClaim {claim}")));
     }
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use keelson_api::karpenter::DisruptionReason;
+use keelson_api::karpenter::names::taint;
 use keelson_planner::Price;
 use kube::{Resource, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 use super::order::Order;
 use super::prices;
-use crate::cluster::{ClaimExt, Cluster, Pod};
+use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod};
 use crate::shared::Shared;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -65,6 +66,7 @@ impl Landing {
         let (end, mut settled) = (Instant::now() + PATIENCE, None);
         while !self.moved.is_empty() && Instant::now() < end {
             sleep(POLL).await;
+            self.spare_hosts(&mut shared.cluster(), Timestamp::now());
             settled = self.is_over(&shared.cluster(), order).then(|| settled.unwrap_or_else(Instant::now));
             let has_all = self.successors(&shared.cluster()).count() >= self.moved.values().sum();
             if settled.is_some_and(|since| has_all || since.elapsed() >= AFTERMATH) {
@@ -102,6 +104,17 @@ impl Landing {
                 .for_each(|pool| shared.warn(&pool.object_ref(&()), "ConsolidationRejected", &message));
             tracing::info!("{message}");
         }
+    }
+
+    /// kube-scheduler may put a pod elsewhere than planned, and it must not be moved again at once from there either.
+    /// Nodes that were launched for strays are left out, so that the outcome can tell them apart.
+    fn spare_hosts(&self, cluster: &mut Cluster, now: Timestamp) {
+        let nodes = self.successors(cluster).filter_map(|pod| cluster.nodes.get(pod.node.as_deref()?));
+        let claims =
+            nodes.filter(|node| !node.has_taint(taint::LEAVING)).filter_map(|node| cluster.claim_of(node));
+        let older = claims.filter(|claim| claim.created().as_second() < self.began.as_second());
+        let hosts: BTreeSet<_> = older.map(|claim| claim.target_name()).collect();
+        cluster.moves.give_respite(hosts, now);
     }
 
     fn newcomers<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Arc<Pod>> {

@@ -62,8 +62,11 @@ impl Moves {
     pub fn end(&mut self, id: u64, now: Timestamp) {
         self.respites.retain(|_, until| now < *until);
         let done = self.in_hand.remove(&id).filter(|progress| progress.stage != Stage::Preparing);
-        let filled = done.into_iter().flat_map(|progress| progress.destinations);
-        self.respites.extend(filled.map(|node| (node, after(now, RESPITE))));
+        self.give_respite(done.into_iter().flat_map(|progress| progress.destinations), now);
+    }
+
+    pub fn give_respite(&mut self, filled: impl IntoIterator<Item = String>, now: Timestamp) {
+        self.respites.extend(filled.into_iter().map(|node| (node, after(now, RESPITE))));
     }
 
     /// The claim is deleted next, and could tell nobody after that.
