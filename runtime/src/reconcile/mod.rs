@@ -19,6 +19,7 @@ mod desire;
 mod existence;
 mod handover;
 mod ignored;
+pub mod inspect;
 mod memory;
 mod named;
 mod object;
