@@ -25,6 +25,7 @@ pub(crate) struct Account {
     pub cluster: Cluster,
     pub shortages: Mutex<Vec<Shortage>>,
     pub notices: Mutex<Notices>,
+    pub pod_identities: Mutex<Vec<serde_json::Value>>,
     pub machines: watch::Sender<Machines>,
     /// Also makes each call atomic: a mended call is several calls to moto, which has no locks.
     pub memory: tokio::sync::Mutex<Memory>,
@@ -71,8 +72,8 @@ pub(crate) struct Ec2<'a> {
 
 impl Account {
     pub fn new(moto: Upstream, catalogue: &'static Catalogue, cluster: Cluster) -> Self {
-        let (shortages, notices, machines, memory) = Default::default();
-        Self { moto, catalogue, cluster, shortages, notices, machines, memory }
+        let (shortages, notices, pod_identities, machines, memory) = Default::default();
+        Self { moto, catalogue, cluster, shortages, notices, pod_identities, machines, memory }
     }
 
     pub async fn answer(&self, request: &Request) -> AwsResult<Reply> {
@@ -107,6 +108,12 @@ impl Account {
             }
             ("eks", "DescribeCluster") => fixtures::describe_cluster(&self.cluster, parameters)?.to_string(),
             ("eks", "ListClusters") => fixtures::list_clusters(&self.cluster).to_string(),
+            ("eks", "ListPodIdentityAssociations") => {
+                gaps::pod_identity::list(&lock(&self.pod_identities), parameters).to_string()
+            }
+            ("eks", "DescribePodIdentityAssociation") => {
+                gaps::pod_identity::describe(&lock(&self.pod_identities), parameters)?.to_string()
+            }
             ("iam", _) => return gaps::iam::answer(&moto, &mut *self.memory.lock().await, request).await,
             ("ecr", _) => {
                 let _turn = self.memory.lock().await;

@@ -188,6 +188,7 @@ impl Gateway {
             };
             let reply = match refusal {
                 Some(refusal) => Ok(refusal),
+                None if request.action == "SimulatePrincipalPolicy" => shared.authorizer.simulate(&request),
                 None => shared.account.answer(&request).await,
             };
             let mut reply = reply.unwrap_or_else(|error| error.into_reply(protocol));

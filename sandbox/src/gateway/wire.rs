@@ -68,7 +68,7 @@ impl Request {
     }
 
     pub fn is_write(&self) -> bool {
-        let reads = ["Assume", "Describe", "Get", "List", "Receive", "Search"]
+        let reads = ["Assume", "Describe", "Get", "List", "Receive", "Search", "Simulate"]
             .iter()
             .any(|verb| self.action.starts_with(verb));
         let dry_run = self.parameters.get("DryRun") == Some("true");
@@ -128,6 +128,13 @@ fn rest_action(service: &str, method: &Method, path: &str, parameters: &mut Para
         ("eks", &Method::GET, ["", "clusters", name]) => {
             parameters.set("name", name);
             "DescribeCluster".to_owned()
+        }
+        ("eks", &Method::GET, ["", "clusters", _, "pod-identity-associations"]) => {
+            "ListPodIdentityAssociations".to_owned()
+        }
+        ("eks", &Method::GET, ["", "clusters", _, "pod-identity-associations", id]) => {
+            parameters.set("associationId", id);
+            "DescribePodIdentityAssociation".to_owned()
         }
         ("arc-zonal-shift", &Method::GET, ["", "managedresources", arn]) => {
             parameters

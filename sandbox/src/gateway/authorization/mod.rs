@@ -2,6 +2,7 @@
 
 mod policy;
 mod questions;
+mod simulator;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};

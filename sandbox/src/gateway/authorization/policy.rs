@@ -119,6 +119,12 @@ impl Policy {
         self.0.iter().any(|it| it.conditions.iter().any(Condition::is_on_the_resource) && it.concerns(access))
     }
 
+    /// The keys that the statements about this access ask for, and that it lacks.
+    pub fn missing_keys(&self, access: &Access) -> Vec<&str> {
+        let conditions = self.0.iter().filter(|it| it.concerns(access)).flat_map(|it| &it.conditions);
+        conditions.map(|it| it.key.as_str()).filter(|key| !access.context.contains_key(*key)).collect()
+    }
+
     pub fn allowed_actions(&self) -> impl Iterator<Item = &str> {
         let statements = self.0.iter().filter(|it| it.allows && !it.actions.negated);
         statements.flat_map(|it| &it.actions.any_of).map(String::as_str)

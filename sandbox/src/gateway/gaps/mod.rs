@@ -20,6 +20,7 @@ pub(super) mod network;
 mod networks;
 pub(super) mod notices;
 mod paging;
+pub(super) mod pod_identity;
 pub(super) mod rules;
 mod security_groups;
 mod tags;
