@@ -1,0 +1,205 @@
+//! From a network to its objects: joined by references, each after those that it refers to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelson_ec2 as ec2;
+use keelson_runtime::kind::Reference;
+use keelson_runtime::manager::Phase;
+use keelson_runtime::path;
+use keelson_runtime::reconcile::annotation;
+use serde_json::{Value, json};
+
+use super::choice::{self, Destination, texts};
+use super::names::{self, Wish};
+use super::spec;
+use super::survey::{Found, Network};
+
+const IGNORE_TAGS: &str = "keelson.dev/ignore-tags";
+const IGNORE_FIELDS: &str = "keelson.dev/ignore-fields";
+const ACK_TAGS: &str = "services.k8s.aws/";
+/// How the AWS Load Balancer Controller marks the rules that it adds to the groups of nodes.
+const BALANCER_RULE: &str = "elbv2.k8s.aws/";
+const STACK_TAG: &str = "aws:cloudformation:stack-name";
+
+struct Object<'a> {
+    found: &'a Found,
+    name: String,
+    spec: Value,
+}
+
+/// The manifests, and what their user should know.
+pub fn of(
+    network: &Network,
+    destination: &Destination<'_>,
+    namespace: Option<&str>,
+) -> (Vec<Value>, Vec<String>) {
+    let mut notes = Vec::new();
+    let mut objects = objects(network, destination, &mut notes);
+    objects.sort_by_key(|it| (!it.found.is(&ec2::vpc::KIND), it.found.kind.name, it.name.clone()));
+    // A reference to what AWS is still working on, or what waits to be accepted, would not resolve.
+    let is_steady = |it: &Found| it.resource.phase == Phase::Ready && it.resource.awaiting(it.kind).is_none();
+    let steady = objects.iter().enumerate().filter(|(_, it)| is_steady(it.found));
+    let by_id: BTreeMap<_, _> = steady.map(|(index, it)| (it.found.resource.id.as_str(), index)).collect();
+    let ignored = ignored_tags(&destination.default_tags);
+
+    let (mut manifests, mut targets) = (Vec::new(), Vec::new());
+    for object in &objects {
+        let mut manifest = manifest(object, &network.region, &ignored, &mut notes);
+        if let Some(namespace) = namespace {
+            manifest["metadata"]["namespace"] = json!(namespace);
+        }
+        let references = object.found.kind.references.iter().filter(|it| it.export.is_none());
+        let joined = references.flat_map(|it| join(&mut manifest["spec"], it, &objects, &by_id));
+        targets.push(joined.collect());
+        manifests.push(manifest);
+    }
+    notes.extend(other_writers(&objects, destination));
+    (in_order(&targets).into_iter().map(|index| manifests[index].take()).collect(), notes)
+}
+
+fn objects<'a>(
+    network: &'a Network,
+    destination: &Destination<'_>,
+    notes: &mut Vec<String>,
+) -> Vec<Object<'a>> {
+    let mut taken = Vec::new();
+    for found in &network.resources {
+        let objection = choice::objection(found, network, destination);
+        match objection.map_or_else(|| spec::of(found, network).map_err(|it| it.message), Err) {
+            Ok(spec) => taken.push((found, spec)),
+            Err(why) => notes.push(format!("left out {} {}: {why}", found.kind.name.kind, found.resource.id)),
+        }
+    }
+    let stem = names::stem(&network.vpc().resource, &network.other_names);
+    let wish = |found: &'a Found| {
+        let owner = destination.owner(&found.resource);
+        let name = match owner {
+            Some(name) => name.to_owned(),
+            None if found.is(&ec2::vpc::KIND) => stem.clone(),
+            None => names::wished(&found.resource, &stem),
+        };
+        Wish { kind: found.kind.name.kind, id: &found.resource.id, name, is_settled: owner.is_some() }
+    };
+    let names = names::grant(&taken.iter().map(|(found, _)| wish(found)).collect::<Vec<_>>());
+    taken.into_iter().zip(names).map(|((found, spec), name)| Object { found, name, spec }).collect()
+}
+
+/// The controller would add its default tags, so they are left as they are. A key may end in `*`.
+fn ignored_tags(default_tags: &[&str]) -> BTreeSet<String> {
+    let pattern = |key: &&str| match key.split_once('*') {
+        _ if key.starts_with(ACK_TAGS) => format!("{ACK_TAGS}*"),
+        Some((start, _)) => format!("{start}*"),
+        None => (*key).to_owned(),
+    };
+    default_tags.iter().chain(&[ACK_TAGS]).map(pattern).collect()
+}
+
+fn manifest(object: &Object<'_>, region: &str, ignored: &BTreeSet<String>, notes: &mut Vec<String>) -> Value {
+    let (Found { kind, resource }, mut spec) = (object.found, object.spec.clone());
+    spec::drop_tags(&mut spec, |key| {
+        ignored.iter().any(|it| it.strip_suffix('*').map_or(it == key, |start| key.starts_with(start)))
+    });
+    // `adopt` would put IDs in place of the references. Marked as adopted, it creates nothing either.
+    let mut annotations = json!({
+        annotation::ADOPTION_POLICY: "adopt-or-create",
+        annotation::ADOPTED: "true",
+        annotation::ADOPTION_FIELDS: json!({kind.id_field: resource.id}).to_string(),
+        annotation::DELETION_POLICY: "retain",
+        annotation::REGION: region,
+        IGNORE_TAGS: Vec::from_iter(ignored.iter().cloned()).join(","),
+    });
+    let descriptions =
+        ["ipPermissions[].userIDGroupPairs[].description", "ipPermissions[].ipRanges[].description"];
+    if descriptions.iter().flat_map(|at| texts(resource, at)).any(|it| it.starts_with(BALANCER_RULE)) {
+        path::remove(&mut spec, "ingressRules");
+        annotations[IGNORE_FIELDS] = json!("ingressRules");
+        notes.push(format!(
+            "{} {} leaves its ingress rules alone, because the AWS Load Balancer Controller edits them",
+            kind.name.kind, object.name
+        ));
+    }
+    json!({
+        "apiVersion": kind.api_resource().api_version,
+        "kind": kind.name.kind,
+        "metadata": {"name": object.name, "annotations": annotations},
+        "spec": spec,
+    })
+}
+
+/// Puts references in place of the IDs of objects, and returns the indexes of those.
+fn join(
+    spec: &mut Value,
+    reference: &Reference,
+    objects: &[Object<'_>],
+    by_id: &BTreeMap<&str, usize>,
+) -> Vec<usize> {
+    let is_list = reference.at.ends_with("[]");
+    let at = reference.at.trim_end_matches("[]");
+    let (parent, member) = at.rsplit_once('.').unwrap_or(("", at));
+    let mut joined = Vec::new();
+    for parent in path::expand(spec, parent) {
+        let filled = format!("{parent}.{}", reference.fills);
+        let ids = path::all(spec, &format!("{filled}{}", if is_list { "[]" } else { "" }));
+        let target = |id: &Value| {
+            by_id.get(id.as_str()?).copied().filter(|it| objects[*it].found.kind.name == reference.target)
+        };
+        // A list is of IDs or of references, never of both.
+        let targets = ids.into_iter().map(target).collect::<Option<Vec<_>>>().unwrap_or_default();
+        let mut references: Vec<_> =
+            targets.iter().map(|it| json!({"from": {"name": objects[*it].name}})).collect();
+        references.sort_by_key(Value::to_string);
+        let Some(first) = references.first() else { continue };
+        path::remove(spec, &filled);
+        path::set(
+            spec,
+            &format!("{parent}.{member}"),
+            if is_list { json!(references) } else { first.clone() },
+        );
+        joined.extend(targets);
+    }
+    joined
+}
+
+/// Each index after its targets, but for cycles, which the controller resolves in any order.
+fn in_order(targets: &[BTreeSet<usize>]) -> Vec<usize> {
+    let (mut order, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut open: Vec<_> = (0..targets.len()).rev().map(|index| (index, false)).collect();
+    while let Some((index, is_expanded)) = open.pop() {
+        if is_expanded {
+            order.push(index);
+        } else if seen.insert(index) {
+            open.push((index, true));
+            open.extend(targets[index].iter().rev().map(|target| (*target, false)));
+        }
+    }
+    order
+}
+
+fn other_writers(objects: &[Object<'_>], destination: &Destination<'_>) -> Vec<String> {
+    let resources = || objects.iter().map(|it| &it.found.resource);
+    let stacks: BTreeSet<_> = resources().filter_map(|it| it.tag(STACK_TAG)).collect();
+    let stacks = stacks.into_iter().map(|stack| {
+        format!(
+            "the CloudFormation stack {stack} has some of these resources. Remove them from it with Retain"
+        )
+    });
+    let owned = resources().filter(|it| destination.owner(it).is_some()).count();
+    let owned = destination.namespace.filter(|_| owned > 0).map(|namespace| {
+        format!(
+            "objects in the namespace {namespace} own {owned} of these resources already. Their manifests have \
+             those objects' names, so applying them there edits the objects"
+        )
+    });
+    stacks.chain(owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn targets_come_first_and_a_cycle_loses_nothing() {
+        let targets = [vec![], vec![3, 0], vec![1], vec![2, 3, 4], vec![0]].map(BTreeSet::from_iter);
+        assert_eq!(in_order(&targets), [0, 2, 4, 3, 1]);
+    }
+}
