@@ -20,6 +20,9 @@ pub struct Entry {
     pub api_group: String,
     pub kind: String,
     pub plural: String,
+    /// The CRDs of the kinds whose objects its references read.
+    #[serde(default)]
+    pub reads: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +35,7 @@ static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
         .expect("the generator writes this file, and a test reads it")
 });
 
-#[derive(clap::Args, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default)]
 pub struct Selection {
     /// The groups: autoscaler, ec2 or another AWS service [default: ec2,autoscaler, or those of --kinds]
     #[arg(long, value_name = "GROUPS", value_delimiter = ',', value_parser = group)]
@@ -75,6 +78,16 @@ impl Entry {
 }
 
 impl Selection {
+    /// What a controller runs that has these groups, or else the default ones, and these kinds of any service.
+    pub fn of(groups: BTreeSet<&'static str>, kinds: &[&'static str]) -> Self {
+        let mut groups = if groups.is_empty() { DEFAULT_GROUPS.to_vec() } else { Vec::from_iter(groups) };
+        let offered = Entry::all().filter(|it| it.is_of_a_service() && groups.contains(&it.group.as_str()));
+        let (run, left_out): (Vec<_>, Vec<_>) = offered.partition(|it| kinds.contains(&it.kind.as_str()));
+        groups.retain(|group| *group == AUTOSCALER || run.iter().any(|it| it.group == *group));
+        let named = run.iter().filter(|_| !left_out.is_empty());
+        Self { groups, kinds: named.map(|it| it.kind.as_str()).collect() }
+    }
+
     /// The flags as they were given, each after a space, for a command that a message suggests.
     pub fn flags(&self) -> String {
         let given = [("groups", &self.groups), ("kinds", &self.kinds)].into_iter();
@@ -109,6 +122,10 @@ impl Selection {
 }
 
 impl Groups {
+    pub fn given(&self) -> &[&'static str] {
+        &self.groups
+    }
+
     pub fn runs(&self, api_group: &str) -> bool {
         let mut entries = CATALOGUE.kinds.iter().filter(|entry| entry.api_group == api_group);
         self.groups.is_empty() || entries.any(|entry| self.groups.contains(&entry.group.as_str()))

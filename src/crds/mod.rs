@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use kube::{Client, ResourceExt};
 
-use self::findings::Situation;
+pub use self::findings::{Finding, Situation};
 use crate::cluster::{self, Crd, Target};
 use crate::selection::Selection;
 use crate::terminal::say;
@@ -67,6 +67,10 @@ pub async fn run(command: Command) -> Result<()> {
 pub fn text_of(name: &str) -> Result<&'static str> {
     let text = FILES.get_file(format!("{name}.yaml")).and_then(|file| file.contents_utf8());
     text.with_context(|| format!("this binary was built without the CRD {name}"))
+}
+
+pub async fn survey(client: &Client, selection: &Selection) -> Result<Vec<Situation>> {
+    Choice { selection: selection.clone(), no_shared: false }.survey(client).await
 }
 
 fn check(situations: &[Situation], flags: &str) -> Result<()> {

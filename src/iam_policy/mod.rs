@@ -4,6 +4,7 @@ mod autoscaler;
 mod document;
 mod needs;
 mod place;
+mod sample;
 mod template;
 
 use std::io::{ErrorKind, Write};
@@ -15,6 +16,7 @@ use keelson_runtime::accounts::is_region;
 use self::document::{Document, Grant, INLINE_LIMIT, IS_ABSENT, MANAGED_LIMIT, NONE_LIKE, split, statements};
 use self::needs::Needs;
 use self::place::{Arn, Partition, Place};
+pub use self::sample::{Installed, Sample, samples};
 use crate::selection::{Chosen, Selection};
 
 /// The template's node role has a name that starts thus.
@@ -131,18 +133,10 @@ impl Options {
     }
 
     fn grants(&self, chosen: &Chosen, place: &Place, notes: &mut Vec<String>) -> Result<Vec<Grant>> {
-        let mut needs = Needs::new(place, &self.uses);
-        for entry in chosen.service_kinds() {
-            let mut kinds = crate::services::kinds();
-            let kind = kinds.find(|it| it.name.group == entry.api_group && it.name.kind == entry.kind);
-            needs.add_kind(kind.with_context(|| format!("this build has no code for {}", entry.crd_name()))?);
-        }
+        let mut needs = needs_of_kinds(chosen, place, &self.uses)?;
         if chosen.has_autoscaler() {
             autoscaler::add(&mut needs, &self.node_roles(notes));
-            let named = self
-                .interruption_queue
-                .as_ref()
-                .map(|name| format!("arn:{{partition}}:sqs:*:{{account}}:{name}"));
+            let named = self.interruption_queue.as_deref().map(queue_arn);
             let of_template = (self.output == Output::Cloudformation).then(|| template::QUEUE.to_owned());
             named.or(of_template).iter().for_each(|queue| autoscaler::add_queue(&mut needs, queue));
             if self.enable_zonal_shift {
@@ -223,6 +217,20 @@ impl Options {
         }
         whole.pretty()
     }
+}
+
+fn needs_of_kinds<'a>(chosen: &Chosen, place: &'a Place, uses: &'a [Arn]) -> Result<Needs<'a>> {
+    let mut needs = Needs::new(place, uses);
+    for entry in chosen.service_kinds() {
+        let mut kinds = crate::services::kinds();
+        let kind = kinds.find(|it| it.name.group == entry.api_group && it.name.kind == entry.kind);
+        needs.add_kind(kind.with_context(|| format!("this build has no code for {}", entry.crd_name()))?);
+    }
+    Ok(needs)
+}
+
+fn queue_arn(name: &str) -> String {
+    format!("arn:{{partition}}:sqs:*:{{account}}:{name}")
 }
 
 fn reason(grant: &Grant) -> String {
