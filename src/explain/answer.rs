@@ -76,7 +76,8 @@ impl Answer {
         let separator = if self.subject.is_empty() || self.message.is_empty() { "" } else { ": " };
         page.put(Tone::Plain, separator).line(Tone::Plain, &self.message);
         for (index, cause) in self.causes.iter().enumerate() {
-            let (fork, stem) = if index + 1 == self.causes.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let (fork, stem) =
+                if index + 1 == self.causes.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
             page.put(Tone::Faint, &format!("{indent}{fork}"));
             cause.write_branch(page, &format!("{indent}{stem}"));
         }
