@@ -61,10 +61,15 @@ pub fn flags(deployment: &Deployment, run: &clap::Command) -> Vec<String> {
     for variable in controller(deployment).and_then(|it| it.env.as_ref()).into_iter().flatten() {
         let reader = run.get_arguments().find(|it| it.get_env().is_some_and(|name| name == &*variable.name));
         let reader = reader.filter(|it| it.get_action().takes_values()).and_then(clap::Arg::get_long);
-        if let Some((name, value)) = reader.zip(variable.value.as_ref())
-            && flags.iter().all(|flag| name_of(flag) != name)
-        {
-            flags.push(format!("--{name}={value}"));
+        match (reader.filter(|name| flags.iter().all(|flag| name_of(flag) != *name)), &variable.value) {
+            (Some(name), Some(value)) => flags.push(format!("--{name}={value}")),
+            (Some(name), None) if variable.value_from.is_some() => {
+                note(&format!(
+                    "the controller's {} is not read from its source. Pass it as `-- --{name}=...`",
+                    variable.name
+                ));
+            }
+            _ => {}
         }
     }
     let is_known = |name| run.get_arguments().any(|it| it.get_long() == Some(name));

@@ -77,6 +77,8 @@ impl Sort {
                 + strsim::damerau_levenshtein(group, name.group)
         };
         let Some(sort) = Self::all().min_by_key(distance).filter(|sort| distance(sort) <= 1) else {
+            // Of the other groups, ACK's own controllers may serve the rest.
+            ensure!(group != keelson_ec2::vpc::KIND.name.group, "keelson has no such kind in {group}");
             return Ok(None);
         };
         let ApiResource { api_version, kind, .. } = sort.resource();
@@ -201,6 +203,7 @@ mod tests {
             (vpc("spec: {enableDNSSupport: 'yes'}"), "spec.enableDNSSupport: invalid type"),
             (vpc("sepc: {}"), "sepc: there is no such field"),
             (vpc("spec: {}").replace("v1alpha1", "v1"), "Did you mean VPC in ec2.services.k8s.aws/v1alpha1?"),
+            (vpc("spec: {}").replace("VPC", "VirtualNet"), "keelson has no such kind"),
             (vpc("spec: {}").replace("VPC", "Vpc"), "Did you mean VPC"),
         ];
         for (text, why) in cases {

@@ -6,17 +6,35 @@ use serde_json::{Value, json};
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Helm, Flux and Argo CD add these to what they apply, and will again.
+const STAMPS: [&str; 6] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "argocd.argoproj.io/tracking-id",
+    "helm.toolkit.fluxcd.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "meta.helm.sh/",
+];
+
 pub fn patch(live: &DynamicObject, content: &Value) -> Value {
     let (last, mut patch) = (last_applied(live), content.clone());
     let mut dropped = json!({"metadata": {}});
     for part in ["labels", "annotations"] {
         // Others' labels stay even when the manifest has none left.
         let keys = removals(&last["metadata"][part], &content["metadata"][part]);
+        let keys = keys.map(without_stamps);
         keys.into_iter().for_each(|keys| dropped["metadata"][part] = keys);
     }
     removals(&last["spec"], &content["spec"]).into_iter().for_each(|members| dropped["spec"] = members);
     overlay(&mut patch, dropped);
     patch
+}
+
+fn without_stamps(mut keys: Value) -> Value {
+    keys.as_object_mut()
+        .into_iter()
+        .for_each(|keys| keys.retain(|key, _| !STAMPS.iter().any(|it| key.starts_with(it))));
+    keys
 }
 
 /// kubectl keeps it in an annotation. For server-side apply and Helm, the API server keeps its fields.
@@ -68,7 +86,7 @@ mod tests {
     fn applied(metadata: Value) -> Value {
         let spec = json!({"kept": 1, "dropped": 2, "others": 3, "deep": {"dropped": 4, "list": [1, 2]}});
         let mut live = json!({"metadata": metadata, "spec": spec});
-        live["metadata"]["labels"] = json!({"mine": "a", "theirs": "b"});
+        live["metadata"]["labels"] = json!({"mine": "a", "theirs": "b", "meta.helm.sh/a": "c"});
         let content = json!({"metadata": {}, "spec": {"kept": 5, "deep": {"list": [3]}}});
         let patch = patch(&serde_json::from_value(live.clone()).unwrap(), &content);
         json_patch::merge(&mut live, &patch);
@@ -77,12 +95,13 @@ mod tests {
 
     #[test]
     fn only_what_was_applied_before_is_removed_whichever_way_it_was_applied() {
-        let expected = json!([{"theirs": "b"}, {"kept": 5, "others": 3, "deep": {"list": [3]}}]);
+        let expected =
+            json!([{"theirs": "b", "meta.helm.sh/a": "c"}, {"kept": 5, "others": 3, "deep": {"list": [3]}}]);
         let last =
             json!({"metadata": {"labels": {"mine": "a"}}, "spec": {"dropped": 2, "deep": {"dropped": 4}}});
         assert_eq!(applied(json!({"annotations": {LAST_APPLIED: last.to_string()}})), expected);
         let own = json!({
-            "f:metadata": {"f:labels": {"f:mine": {}}},
+            "f:metadata": {"f:labels": {"f:mine": {}, "f:meta.helm.sh/a": {}}},
             "f:spec": {".": {}, "f:dropped": {}, "f:deep": {"f:dropped": {}}},
         });
         let managers = json!([

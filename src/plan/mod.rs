@@ -83,6 +83,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         };
         effects(&installation, survey, &proposals).await?
     };
+    if report.is_empty() && report.unchanged == 0 {
+        note("no AWS resource was compared");
+    }
     if !installation.knows_cluster_name() && !report.is_empty() {
         note("the cluster's name is not known, so tags and ownership may be wrong. Pass --cluster-name");
     }

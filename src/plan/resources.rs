@@ -56,7 +56,11 @@ pub async fn foresee(
     }
     // Or every object would fail with the same words.
     show_progress("reaching AWS");
-    context.aws.account().await?;
+    let account = &context.aws.account().await?.id;
+    let (region, cluster, namespace) = (context.aws.region(), &context.cluster_name, &context.namespace);
+    note(&format!(
+        "as the controller of {cluster} in the namespace {namespace}, in the account {account} and {region}"
+    ));
     tokio::select! {
         foreseen = preview.run(|done| show_progress(&format!("comparing with AWS: {done} of {total}"))) => Ok(foreseen),
         () = surroundings.follow() => bail!("the watch of namespaces has ended"),

@@ -98,7 +98,7 @@ fn headline(entry: &Entry) -> (Tone, &'static str, &'static str) {
 }
 
 fn write_edit(Edit { path, before, after }: &Edit, remark: &str, page: &mut Page) {
-    let [old, new] = [before, after].map(|value| shorten(&flow(value), LONGEST_VALUE));
+    let [old, new] = where_they_part([before, after].map(flow));
     let (tone, line) = match (before, after) {
         (Value::Null, _) => (Tone::Good, format!("+ {path}: {new}")),
         (_, Value::Null) => (Tone::Bad, format!("- {path}: {old}")),
@@ -109,6 +109,18 @@ fn write_edit(Edit { path, before, after }: &Edit, remark: &str, page: &mut Page
         _ => (Tone::Warning, format!("~ {path}: {old} -> {new}")),
     };
     page.put(tone, &format!("    {line}")).line(Tone::Faint, remark);
+}
+
+/// Long values are shown from just before their first difference.
+fn where_they_part(texts: [String; 2]) -> [String; 2] {
+    const LEAD: usize = 40;
+    let shared = texts[0].chars().zip(texts[1].chars()).take_while(|(old, new)| old == new).count();
+    let skipped =
+        if texts.iter().any(|text| text.len() > LONGEST_VALUE) { shared.saturating_sub(LEAD) } else { 0 };
+    let mark = if skipped > 0 { "..." } else { "" };
+    texts.map(|text| {
+        shorten(&String::from_iter(mark.chars().chain(text.chars().skip(skipped))), LONGEST_VALUE)
+    })
 }
 
 /// Those between the lines that both texts start and end with.
@@ -196,6 +208,13 @@ mod tests {
     fn text_that_could_pass_for_something_else_is_quoted() {
         let tag = json!({"key": "true", "value": "a, b: \u{1b}[2J"});
         assert_eq!(shown(Value::Null, tag), r#"    + spec.a: {key: "true", value: "a, b: \u001b[2J"}"#);
+    }
+
+    #[test]
+    fn a_change_at_the_end_of_a_long_value_is_shown() {
+        let [before, after] = ["Get", "Put"].map(|end| json!("é".repeat(500) + end));
+        let lead = "é".repeat(40);
+        assert_eq!(shown(before, after), format!("    ~ spec.a: ...{lead}Get -> ...{lead}Put"));
     }
 
     #[test]

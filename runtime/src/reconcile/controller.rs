@@ -78,10 +78,11 @@ pub async fn run(sites: Arc<Sites>, started: Started) -> Result<(), UnitError> {
 
 async fn pass(cached: Arc<DynamicObject>, reconciler: Arc<Reconciler>) -> Result<Action, Infallible> {
     let (sites, settings) = (&reconciler.sites, &reconciler.sites.settings);
+    let uid = cached.uid().unwrap_or_default();
     if !settings.scope.includes(&cached) {
+        lock(&reconciler.memories).get_mut(&uid).into_iter().for_each(|memory| memory.shown = None);
         return Ok(Action::await_change());
     }
-    let uid = cached.uid().unwrap_or_default();
     let mut memory = lock(&reconciler.memories).remove(&uid).unwrap_or_default();
     let delay = if sites.context.is_read_only() {
         Box::pin(shadow::pass(sites, &reconciler.outline, &cached, &mut memory)).await

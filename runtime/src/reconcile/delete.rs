@@ -147,7 +147,8 @@ impl Pass<'_> {
 
     /// AWS would refuse too, but only after the resource had been stripped of what its users need.
     async fn wait_for_users(&self, resource: &mut Resource) -> Result<(), Problem> {
-        let users = self.shared.manager.users(resource).await?;
+        let mut users = self.shared.manager.users(resource).await?;
+        users.retain(|user| self.shared.rehearsal.as_ref().is_none_or(|it| !it.has_deleted(user)));
         if users.is_empty() {
             return Ok(());
         }

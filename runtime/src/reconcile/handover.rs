@@ -50,6 +50,11 @@ impl Pass<'_> {
                 let since = dropped_since.get(&id).copied().unwrap_or_else(Instant::now);
                 self.memory.dropped_since.insert(id.clone(), since);
                 let why = match directory.other_lister(&key, &id) {
+                    // The other's own rehearsal has the call, or says why not.
+                    Some(_) if self.shared.rehearsal.is_some() => {
+                        items.push(item);
+                        continue;
+                    }
                     Some(other) => format!("waiting for {other} to take {id} over"),
                     None if since.elapsed() < TIME_TO_BE_CLAIMED && self.shared.rehearsal.is_none() => {
                         format!("about to let {id} go")

@@ -1,17 +1,20 @@
 //! The passes of one object, with every write kept in memory. What they would have sent is the forecast.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use keelson_api::schema::Outline;
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
+use super::baseline::{self, Baseline};
 use super::memory::Memory;
 use super::object::Object;
 use super::pass::{Pass, Stop};
+use super::record;
 use super::site::{Site, Sites};
 use crate::accounts::Place;
 use crate::directory::ObjectKey;
@@ -27,20 +30,52 @@ const PASSES: usize = 16;
 const FIRST_LIST: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Objects as they would be, which count in place of the cluster's.
-pub type Others = Arc<Mutex<HashMap<ObjectKey, DynamicObject>>>;
+/// What the other objects' rehearsals have come to, which counts in place of the cluster's and AWS's word.
+#[derive(Default)]
+pub struct Others {
+    pub objects: HashMap<ObjectKey, DynamicObject>,
+    pub deleted_ids: HashSet<String>,
+}
+
+/// What keelson would have noted on an object that another controller manages. Without it, every later edit
+/// would pass for a difference that was inherited.
+#[derive(Clone, Default)]
+pub struct Records(BTreeMap<String, String>);
+
+impl Records {
+    pub fn are_missing(object: Object<'_>) -> bool {
+        object.owned_id().is_some() && Baseline::stored(object).is_none()
+    }
+
+    pub fn left_by(forecast: &Forecast) -> Self {
+        let after =
+            forecast.after.iter().filter(|_| matches!(forecast.action, Action::None | Action::Update));
+        let notes = after.flat_map(ResourceExt::annotations);
+        let own =
+            notes.filter(|(name, _)| [baseline::ANNOTATION, record::ANNOTATION].contains(&name.as_str()));
+        Self(own.map(|(name, value)| (name.clone(), value.clone())).collect())
+    }
+
+    pub fn added_to(&self, raw: &DynamicObject) -> DynamicObject {
+        let mut raw = raw.clone();
+        raw.annotations_mut().extend(self.0.clone());
+        raw
+    }
+}
 
 /// Clones share their content.
 #[derive(Clone)]
 pub struct Rehearsal {
     pub recording: Recording,
-    others: Others,
+    others: Arc<Mutex<Others>>,
     notes: Arc<Mutex<Notes>>,
 }
 
 #[derive(Default)]
 struct Notes {
     edits: BTreeMap<&'static str, Vec<Edit>>,
+    /// By the latest plan.
+    unsettled: Vec<&'static str>,
     adopts: bool,
     retains: Option<String>,
 }
@@ -96,7 +131,7 @@ impl Action {
 pub struct Stage<'a> {
     pub sites: &'a Sites,
     pub outline: &'a Outline,
-    pub others: Others,
+    pub others: Arc<Mutex<Others>>,
     /// Whether a namespace may name the endpoint. A user's own credentials go only where the user says.
     pub follows_endpoints: bool,
 }
@@ -108,11 +143,11 @@ impl Stage<'_> {
         let recording = Recording::new(plan::stand_in(&Object { kind, raw: given }.key()));
         let rehearsal = Rehearsal { recording, others: self.others.clone(), notes: Arc::default() };
         let mut memory = Memory::default();
-        // The controller reads a missing resource again before it acts, and would then do the same.
-        memory.missing_since = Some(Timestamp::UNIX_EPOCH);
         let (mut raw, mut passes) = (given.clone(), 0);
         let unfinished = |why| Some(vec![Problem::new(Reason::Kubernetes, why)]);
         let problems = loop {
+            // The controller reads a missing resource again before it acts, and would then do the same.
+            memory.missing_since = Some(Timestamp::UNIX_EPOCH);
             let (recorded, calls) = (site.for_rehearsal(&rehearsal), rehearsal.recording.calls().len());
             let mut pass = Pass::new(&recorded, self.outline, raw.clone(), &mut memory);
             let outcome = Box::pin(pass.act_and_report()).await;
@@ -156,7 +191,12 @@ impl Stage<'_> {
 
 impl Rehearsal {
     pub fn other(&self, key: &ObjectKey) -> Option<DynamicObject> {
-        lock(&self.others).get(key).cloned()
+        lock(&self.others).objects.get(key).cloned()
+    }
+
+    /// For one that [`crate::manager::Manager::users`] names.
+    pub fn has_deleted(&self, user: &str) -> bool {
+        user.rsplit(' ').next().is_some_and(|id| lock(&self.others).deleted_ids.contains(id))
     }
 
     /// Takes what a pass would have logged.
@@ -170,6 +210,7 @@ impl Rehearsal {
 
     pub fn see(&self, kind: &Kind, plan: &Plan, desired: &Desired, observed: &Resource) {
         let mut notes = lock(&self.notes);
+        notes.unsettled.clone_from(&plan.unsettled);
         for field in kind.fields.iter().filter(|field| plan.unsettled.contains(&field.name)) {
             notes.edits.entry(field.name).or_insert_with(|| plan::edits(kind, field, desired, observed));
         }
@@ -201,7 +242,10 @@ impl Rehearsal {
         let (mut edits, mut unmade) = (Vec::new(), Vec::new());
         for (field, its) in notes.edits {
             let is_sent = calls.iter().any(|call| call.fields.contains(&field));
-            if is_sent { &mut edits } else { &mut unmade }.extend(its);
+            // Where a field is only partly applied, it is the removals that wait.
+            let is_made =
+                |edit: &Edit| is_sent && !(edit.after.is_null() && notes.unsettled.contains(&field));
+            its.into_iter().for_each(|edit| if is_made(&edit) { &mut edits } else { &mut unmade }.push(edit));
         }
         if let Some(spec) = created {
             let sent = before.kind.create.spec_fields().map(|name| (name, spec[name].clone())).collect();

@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 
 use super::memory::Memory;
 use super::object::Object;
-use super::rehearsal::{Action, Forecast, Stage};
+use super::rehearsal::{Action, Forecast, Records, Stage};
 use super::site::Sites;
 use crate::accounts::Place;
 use crate::plan::Call;
@@ -18,6 +18,7 @@ use crate::problem::{Problem, Remedy};
 pub struct Shown {
     line: String,
     gauges: Vec<Gauge>,
+    records: Records,
 }
 
 impl Drop for Shown {
@@ -37,7 +38,9 @@ pub async fn pass(
 ) -> Option<Duration> {
     let mut site = memory.site.take().unwrap_or_else(|| sites.at(Place::home(&sites.context.aws)));
     let stage = Stage { sites, outline, others: Default::default(), follows_endpoints: true };
-    let forecast = stage.rehearse(raw, &mut site).await;
+    let earlier = memory.shown.as_ref().filter(|_| Records::are_missing(Object { kind: sites.kind, raw }));
+    let noted = earlier.map(|shown| shown.records.added_to(raw));
+    let forecast = stage.rehearse(noted.as_ref().unwrap_or(raw), &mut site).await;
     memory.site = Some(site);
 
     let (kind, metrics) = (sites.kind.name.kind, &sites.context.metrics);
@@ -55,16 +58,15 @@ pub async fn pass(
     for gauge in &gauges {
         gauge.inc();
     }
-    memory.shown = Some(Shown { line, gauges });
+    memory.shown = Some(Shown { line, gauges, records: Records::left_by(&forecast) });
 
     // Nothing in the cluster says when AWS recovers, or when another controller has closed a difference.
     let waits = |problem: &Problem| matches!(problem.reason.remedy(), Remedy::Retry | Remedy::Poll);
-    memory.next_delay(
-        (!forecast.calls.is_empty() || forecast.problems.iter().any(waits)).then_some(Remedy::Retry),
-    )
+    let differs = !(forecast.calls.is_empty() && forecast.unmade.is_empty());
+    memory.next_delay((differs || forecast.problems.iter().any(waits)).then_some(Remedy::Retry))
 }
 
-/// Names fields and operations, and no value: user data must not reach a log.
+/// Without the calls' inputs, since user data must not reach a log.
 fn line(forecast: &Forecast) -> String {
     let id = forecast.id.as_deref().unwrap_or("a resource");
     let step = |call: &Call| match call.place().as_str() {

@@ -162,7 +162,6 @@ async fn every_kind_is_created_edited_and_deleted_with_the_calls_that_were_plann
     let unlock = json!({"disableAPITermination": false, "disableAPIStop": false});
     cluster.edit(INSTANCE, unlock).await;
     cluster.ready(INSTANCE).await;
-    objects.retain(|(name, _)| name.0.service == "ec2");
     let deletion = plan(cluster, "--delete -f -", &manifests(&objects), 2).await;
     cluster.kubectl(["delete", "--wait=false", "-f-"]).stdin(manifests(&objects)).run().await.unwrap();
     for (name, _) in objects.iter().rev() {
@@ -187,6 +186,17 @@ async fn drift_refusals_and_mistakes_are_each_told_apart() {
     let (objects, mut ids) =
         ([vpc.clone(), subnet, group("web", vec![rule(443, json!({}))])], BTreeMap::new());
     apply(cluster, &objects, &mut ids).await;
+
+    // Both groups of a cycle let go before either is deleted.
+    let cycle = [("c", "d"), ("d", "c")]
+        .map(|(name, other)| group(name, vec![rule(1, json!({"groupRef": to(other)}))]));
+    apply(cluster, &cycle, &mut ids).await;
+    let ending = plan(cluster, "--delete -f -", &manifests(&cycle), 2).await;
+    let operations =
+        Vec::from_iter(ending["calls"].as_array().unwrap().iter().map(|it| it["operation"].clone()));
+    let (revoke, delete) = ("RevokeSecurityGroupIngress", "DeleteSecurityGroup");
+    assert_eq!(operations, [revoke, revoke, delete, delete]);
+    cluster.kubectl(["delete", "-f-"]).stdin(manifests(&cycle)).run().await.unwrap();
     drop(controller);
     plan(cluster, "", "", 0).await;
 
@@ -233,6 +243,24 @@ async fn drift_refusals_and_mistakes_are_each_told_apart() {
     );
     let retained = plan(cluster, "--delete -f - -- --deletion-policy=retain", &manifests(&objects), 2).await;
     assert_eq!((&entry(&retained, VPC)["action"], &retained["calls"]), (&json!("release"), &json!([])));
+
+    // As ACK leaves it, with a stale field. An edit is planned, and the stale field stays held.
+    let records = json!({"keelson.dev/spec-record": null, "keelson.dev/create-record": null});
+    cluster.patch(SUBNET, json!({"metadata": {"annotations": records}, "spec": {"enableDNS64": true}})).await;
+    let forget = r#"--patch={"status":{"createRecord":null}}"#;
+    cluster
+        .kubectl(["patch", "subnet", SUBNET.1, "--subresource=status", "--type=merge", forget])
+        .run()
+        .await
+        .unwrap();
+    let mut edited = spec_of(SUBNET);
+    edited["mapPublicIPOnLaunch"] = json!(false);
+    let beside = plan(cluster, "-f -", &manifests(&[(SUBNET, edited)]), 2).await;
+    let paths = ["edits", "unmade"].map(|part| entry(&beside, SUBNET)[part][0]["path"].clone());
+    assert_eq!(paths, ["spec.mapPublicIPOnLaunch", "spec.enableDNS64"], "{beside:#}");
+    cluster
+        .patch(SUBNET, json!({"metadata": {"annotations": {"keelson.dev/approve-held": "inherited"}}}))
+        .await;
 
     // Present drift: an attribute turned off, and a subnet deleted long enough ago to be believed.
     let off = [("VpcId", ids["VPC default/main"].as_str()), ("EnableDnsHostnames.Value", "false")];
