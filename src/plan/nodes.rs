@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use keelson_autoscaler::preview::{DriftedNode, Effects, NotReady, Preview, Resized};
+use keelson_runtime::directory::{Needs, ObjectKey};
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
@@ -29,7 +30,9 @@ pub async fn drift(installation: &Installation, proposed: &[DynamicObject]) -> R
     else {
         return Ok(NodeEffects::default());
     };
-    let effects = Box::pin(preview.effects(pools, classes)).await?;
+    // The plan of the other kinds has left its forecasts there.
+    let will_be_ready = |key: &ObjectKey| installation.context.directory.resolve(key, Needs::Ready).is_ok();
+    let effects = Box::pin(preview.effects(pools, classes, will_be_ready)).await?;
     preview.notes().iter().for_each(|text| note(text));
     Ok(NodeEffects(effects))
 }

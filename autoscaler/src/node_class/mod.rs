@@ -37,7 +37,7 @@ pub use self::deletion::claims_of;
 use self::dry_run::DryRun;
 use self::lookups::Lookups;
 pub use self::placement::Placement;
-pub use self::references::unready_targets;
+pub use self::references::unusable_targets;
 pub use self::resolved::ResolvedClass;
 pub use self::selector::{Filters, Tags, Term};
 use crate::fault::{Fault, holds};

@@ -4,15 +4,14 @@
 use std::collections::HashMap;
 
 use futures::future::join_all;
-use keelson_api::condition::{self, Condition, READY, Status};
 use keelson_api::karpenter::EC2NodeClass;
 use keelson_runtime::directory::{Directory, Needs, ObjectKey};
 use keelson_runtime::kind::Kind;
 use keelson_runtime::kubernetes;
 use keelson_runtime::problem::Reason;
+use keelson_runtime::reconcile::inspect::View;
 use kube::Api;
 use kube::api::DynamicObject;
-use serde::Deserialize;
 
 use super::{network, profile_object};
 use crate::fault::Fault;
@@ -45,17 +44,15 @@ impl References {
     }
 }
 
-/// The objects that the class names and that exist, but are not ready.
-pub async fn unready_targets(shared: &Shared, class: &EC2NodeClass) -> Vec<ObjectKey> {
-    let is_unready = |fault: Fault| fault.reason == Reason::ReferenceNotReady.as_str();
-    let (known, mut keys) = (References::of(shared, class).await, network::targets(class));
-    keys.retain(|key| known.resolve(key, Needs::Ready).is_err_and(is_unready));
-    if let Some(key) = profile_object::key(class)
-        && profile_object::name(shared, class).await.is_err_and(is_unready)
-    {
-        keys.push(key);
+/// The objects that the class names and cannot use, with the cause.
+pub async fn unusable_targets(shared: &Shared, class: &EC2NodeClass) -> Vec<(ObjectKey, Fault)> {
+    let known = References::of(shared, class).await;
+    let with_fault = |key| known.resolve(&key, Needs::Ready).err().map(|fault| (key, fault));
+    let mut unusable: Vec<_> = network::targets(class).into_iter().filter_map(with_fault).collect();
+    if let Some(key) = profile_object::key(class) {
+        unusable.extend(profile_object::name(shared, class).await.err().map(|fault| (key, fault)));
     }
-    keys
+    unusable
 }
 
 fn kind_of(key: &ObjectKey) -> &'static Kind {
@@ -76,21 +73,14 @@ fn not_found(key: &ObjectKey) -> Fault {
 }
 
 fn usable_id(key: &ObjectKey, object: &DynamicObject, needs: Needs) -> Result<String, Fault> {
-    let not_ready = |why: &str| Fault::new(Reason::ReferenceNotReady.as_str(), format!("{key} {why}"));
-    let status = &object.data["status"];
-    if needs == Needs::Ready {
-        if object.metadata.deletion_timestamp.is_some() {
-            return Err(not_ready("is being deleted"));
-        }
-        let conditions = Vec::<Condition>::deserialize(&status["conditions"]).unwrap_or_default();
-        // ACK names no generation, and its older releases have no Ready.
-        let ready = [READY, "ACK.ResourceSynced"].into_iter().find_map(|it| condition::find(&conditions, it));
-        match ready.filter(|it| [None, object.metadata.generation].contains(&it.observed_generation)) {
-            Some(ready) if ready.status == Status::True => {}
-            Some(ready) => return Err(not_ready(&format!("is not ready: {}", ready.message))),
-            None => return Err(not_ready("is not ready: its latest spec has not been applied yet")),
-        }
-    }
-    let id = status[kind_of(key).id_field].as_str().filter(|id| !id.is_empty());
-    id.map(str::to_owned).ok_or_else(|| not_ready("has no ID yet"))
+    let view = View::new(kind_of(key), object);
+    let entry = view.entry();
+    entry.id.filter(|_| view.meets(needs)).ok_or_else(|| {
+        let why = match entry.not_ready {
+            _ if entry.deleting => "is being deleted".to_owned(),
+            Some(why) => format!("is not ready: {why}"),
+            None => "has no ID yet".to_owned(),
+        };
+        Fault::new(Reason::ReferenceNotReady.as_str(), format!("{key} {why}"))
+    })
 }

@@ -2,9 +2,12 @@
 
 use std::collections::HashSet;
 
+use keelson_api::condition::Status;
 use keelson_api::karpenter::names::CLASS_KIND;
 use keelson_api::karpenter::names::condition::INITIALIZED;
 use keelson_api::karpenter::{EC2NodeClass, NodeClaim, NodePool};
+use keelson_runtime::directory::ObjectKey;
+use keelson_runtime::problem::Reason;
 use kube::ResourceExt;
 use serde::Serialize;
 
@@ -16,6 +19,8 @@ use crate::disruption::{self, Outlook};
 use crate::drift::{self, Divergence, Pruned};
 use crate::fault::Fault;
 use crate::provision::{self, Resize};
+use crate::wording::listed;
+use crate::{node_class, node_pool};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -102,8 +107,14 @@ impl Edited {
 impl Preview {
     /// Takes the objects whole, as they would be stored. With none, it gives the present drift of every node.
     ///
+    /// `will_be_ready` says so of the objects that classes refer to, which may be applied with them.
     /// The preview shows the cluster with these objects in it from then on.
-    pub async fn effects(&self, pools: Vec<NodePool>, classes: Vec<EC2NodeClass>) -> Result<Effects, Fault> {
+    pub async fn effects(
+        &self,
+        pools: Vec<NodePool>,
+        classes: Vec<EC2NodeClass>,
+        will_be_ready: impl Fn(&ObjectKey) -> bool,
+    ) -> Result<Effects, Fault> {
         let (shared, pruned) = (&self.shared, Pruned::default());
         let edited = Edited {
             pools: pools.iter().map(ResourceExt::name_any).collect(),
@@ -138,13 +149,14 @@ impl Preview {
         }
         effects.resized =
             provision::resizes(shared).await.into_iter().filter(is_resized).map(resized).collect();
+        let awaiting = Box::pin(self.awaiting(&edited, will_be_ready)).await;
         let cluster = shared.cluster();
         for divergence in divergences {
             effects.retagged.extend(retagged(&divergence));
             let is_old = before.contains(&divergence.claim.name_any());
             effects.drifted.extend(drifted(&cluster, divergence, is_old, &outlook));
         }
-        effects.not_ready = self.not_ready(&cluster, &edited);
+        effects.not_ready = self.not_ready(&cluster, &edited, &awaiting);
         Ok(effects)
     }
 
@@ -160,11 +172,45 @@ impl Preview {
         self.judge_drift().await;
     }
 
+    /// The edited classes that lack nothing but objects which are about to be made.
+    async fn awaiting(&self, edited: &Edited, will_be_ready: impl Fn(&ObjectKey) -> bool) -> HashSet<String> {
+        let reasons =
+            [Reason::ReferenceNotFound.as_str(), Reason::ReferenceNotReady.as_str(), node_class::WAITING];
+        let mut awaiting = HashSet::new();
+        for name in &edited.classes {
+            let Some(class) = self.shared.cluster().classes.get(name).cloned() else { continue };
+            let mut conditions = class.status.iter().flat_map(|status| &status.conditions);
+            if !conditions.all(|it| it.status == Status::True || reasons.contains(&it.reason.as_str())) {
+                continue;
+            }
+            let missing = node_class::unusable_targets(&self.shared, &class).await;
+            if !missing.is_empty() && missing.iter().all(|(key, _)| will_be_ready(key)) {
+                let missing: Vec<_> = missing.iter().map(|(key, _)| key.to_string()).collect();
+                self.note(format!(
+                    "the {CLASS_KIND} {name} waits for {}, so what it selects and any drift from that are not known yet",
+                    listed(&missing)
+                ));
+                awaiting.insert(name.clone());
+            }
+        }
+        awaiting
+    }
+
     /// A class that is not edited gets a note instead, if its nodes go unchecked for that.
-    fn not_ready(&self, cluster: &Cluster, edited: &Edited) -> Vec<NotReady> {
+    fn not_ready(&self, cluster: &Cluster, edited: &Edited, awaiting: &HashSet<String>) -> Vec<NotReady> {
+        let only_awaits = |kind, name: &str| match cluster.pools.get(name).filter(|_| kind == POOL_KIND) {
+            Some(pool) => {
+                let class = pool.spec.template.spec.node_class_ref.ec2_name();
+                class.is_some_and(|it| awaiting.contains(it))
+                    && node_pool::read(pool, cluster.features).is_ok()
+            }
+            None => kind == CLASS_KIND && awaiting.contains(name),
+        };
         let mut found = Vec::new();
         for health::Health { kind, name, fault } in health::all(cluster) {
-            let Some(Fault { reason, message, .. }) = fault else { continue };
+            let Some(Fault { reason, message, .. }) = fault.filter(|_| !only_awaits(kind, &name)) else {
+                continue;
+            };
             let is_its = |claim: &NodeClaim| edited.concerns(claim) && claim.spec.node_class_ref.name == name;
             if if kind == POOL_KIND { &edited.pools } else { &edited.classes }.contains(&name) {
                 found.push(NotReady { kind, name, reason, message });

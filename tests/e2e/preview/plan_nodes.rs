@@ -61,7 +61,9 @@ async fn marked(fleet: &Fleet) -> Marks {
 #[tokio::test]
 async fn the_nodes_that_are_listed_are_those_that_then_change() {
     let fleet = Fleet::with_class().await;
-    crate::iam::enforce(&fleet);
+    let policy =
+        crate::iam::print("--groups=autoscaler,ec2 --cluster-name=sandbox --node-role=* --tags-in-place");
+    fleet.gateway().enforce(&policy).unwrap();
     let controller = fleet.controller();
     let sized = |name: &str, size: &str| {
         deployment(name, 1, filling(merged(in_pool("web"), json!({"nodeSelector": {TYPE: size}}))))
@@ -86,6 +88,8 @@ async fn the_nodes_that_are_listed_are_those_that_then_change() {
     let causes: Vec<_> = each(&nodes, "notReady").map(|it| [&it["name"], &it["reason"]]).collect();
     assert_eq!(causes, [["misspelt", "NodeRoleNotFound"], ["late", "NodeRoleNotFound"]]);
     assert!(text.contains("1 node would be added: 1 on-demand c5.large at $0.085/h"), "{text}");
+
+    a_class_may_wait_for_objects_of_the_same_plan(&fleet).await;
 
     let edits = [
         frozen("web", "general", of_types(&["c5.large"], &["on-demand"])),
@@ -129,6 +133,16 @@ async fn the_nodes_that_are_listed_are_those_that_then_change() {
         json!([reverted["drifted"], reverted["restored"]]),
         json!([[], [name(&batch[0]), name(&wide[0])]])
     );
+}
+
+async fn a_class_may_wait_for_objects_of_the_same_plan(fleet: &Fleet) {
+    fleet.install(&[("ec2.services.k8s.aws", "v1alpha1", "subnets")]).await;
+    let spec = json!({"cidrBlock": "10.0.64.0/20", "vpcID": fleet.resources("vpc-").await[0]});
+    let subnet = json!({"apiVersion": "ec2.services.k8s.aws/v1alpha1", "kind": "Subnet", "metadata": {"name": "new"}, "spec": spec});
+    let refs = json!({"subnetRefs": [{"from": {"name": "new", "namespace": "default"}}]});
+    let objects = [class("referring", refs), pool("referring", "referring", json!({})), subnet];
+    assert_eq!(plan(fleet, &objects).await.1["notReady"], json!([]));
+    assert_eq!(plan(fleet, &objects[..2]).await.1["notReady"][0]["reason"], "ReferenceNotFound");
 }
 
 fn on_disks(object: Value) -> Value {

@@ -1,12 +1,11 @@
 //! Why a pool or a class is not ready, or not gone.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use keelson_api::condition::{self, READY, Status};
 use keelson_api::karpenter::names::{CLASS_KIND, condition as types, finalizer};
 use keelson_api::karpenter::{EC2NodeClass, NodeClassRef, NodePool};
 use keelson_planner::resources::quantity_of;
+use keelson_runtime::problem::Reason;
 use kube::ResourceExt;
 
 use super::claim::not_gone;
@@ -36,10 +35,12 @@ impl Preview {
             return Ok(Explanation::new(State::Neutral, &subject, "NotManaged", message));
         }
         self.read_market().await;
-        let nodes =
-            counted(self.shared.cluster().claims_of(name).filter(|it| !it.is_deleting()).count(), "node");
-        let nodes =
-            pool.spec.replicas.map_or(nodes.clone(), |wanted| format!("{nodes} of {wanted} replicas"));
+        let count = self.shared.cluster().claims_of(name).filter(|it| !it.is_deleting()).count();
+        let is_complete =
+            pool.spec.replicas.is_some_and(|wanted| usize::try_from(wanted).is_ok_and(|it| it <= count));
+        let replicas =
+            pool.spec.replicas.map(|wanted| format!(" for spec.replicas: {wanted}")).unwrap_or_default();
+        let nodes = counted(count, "node") + &replicas;
         let answer = match provision::next_node(&self.shared, &pool).await {
             Ok(next) => {
                 let message =
@@ -48,7 +49,12 @@ impl Preview {
             }
             Err(why) => {
                 let message = format!("it is ready and has {nodes}, but can launch no other: {why}");
-                Explanation::new(State::Bad, &subject, "CannotLaunch", message)
+                Explanation::new(
+                    if is_complete { State::Neutral } else { State::Bad },
+                    &subject,
+                    "CannotLaunch",
+                    message,
+                )
             }
         };
         Ok(answer.because(self.limits_of(&pool)).because(self.reports_on_pool(name)))
@@ -140,11 +146,16 @@ impl Preview {
                 };
                 answer.because(remarks(&class)).because(selected(&resolved))
             }
-            Some(Err(fault)) => Explanation {
-                objects: Box::pin(node_class::unready_targets(&self.shared, &class)).await,
-                ..Explanation::new(State::Bad, &subject, &fault.reason, "it is not ready")
-                    .because(remarks(&class))
-            },
+            Some(Err(fault)) => {
+                let unusable = Box::pin(node_class::unusable_targets(&self.shared, &class)).await.into_iter();
+                // Of one that does not exist, there is no more to say.
+                let unready = unusable.filter(|(_, why)| why.reason == Reason::ReferenceNotReady.as_str());
+                let answer = Explanation::new(State::Bad, &subject, &fault.reason, "it is not ready");
+                Explanation {
+                    objects: unready.map(|(key, _)| key).collect(),
+                    ..answer.because(remarks(&class))
+                }
+            }
         })
     }
 
@@ -223,7 +234,7 @@ fn remarks(class: &EC2NodeClass) -> Vec<Explanation> {
     telling.map(remark).collect()
 }
 
-fn selected(class: &Arc<ResolvedClass>) -> [Explanation; 4] {
+fn selected(class: &ResolvedClass) -> [Explanation; 4] {
     let subnets: Vec<_> = class.subnets.iter().map(|it| format!("{} in {}", it.id, it.zone)).collect();
     let mut images: Vec<_> = class.images.iter().map(|it| it.id.clone()).collect();
     images.dedup();
