@@ -28,7 +28,8 @@ impl Preview {
         self.shared.suppose(raw);
         self.read_market().await;
         let answer = Box::pin(self.by_forecast(&self.forecast().await?, pod.key(), &subject)).await;
-        let scheduler = pod.unschedulable.as_deref().map(|said| Explanation::fact("kube-scheduler", said));
+        let said = pod.unschedulable.as_deref().filter(|said| !said.is_empty());
+        let scheduler = said.map(|said| Explanation::fact("kube-scheduler", said));
         let reported = if answer.state == State::Bad { None } else { self.last_refusal(&pod).await };
         Ok(answer.because(reported).because(scheduler))
     }
