@@ -74,7 +74,7 @@ fn rights(options: &run::Options, chosen: &Chosen, own: &str) -> Result<BTreeSet
     for (section, is_needed, namespaces) in [
         ("crds", true, &[""][..]),
         ("events", serves, &watched),
-        ("fieldExport", serves && options.enable_field_export_reconciler, &watched),
+        ("fieldExport", serves && options.enable_field_export_reconciler && !options.shadow, &watched),
         ("namespaces", serves, &[""]),
         ("roleSelectors", serves && policy.selectors, &[""]),
         ("accountMap", serves && policy.role_maps, &[own]),

@@ -195,7 +195,48 @@ fn other_writers(objects: &[Object<'_>], destination: &Destination<'_>) -> Vec<S
 
 #[cfg(test)]
 mod tests {
+    use keelson_runtime::kind::Kind;
+    use keelson_runtime::manager::Resource;
+
     use super::*;
+
+    /// The emulator takes no tag under `aws:`.
+    #[test]
+    fn awss_own_tags_stay_out_of_specs_and_what_eks_or_others_use_is_left_out() {
+        let found = |kind: &'static Kind, data| Found { kind, resource: Resource::new(kind, data).unwrap() };
+        let tags = |key| json!([{"key": key, "value": "base"}]);
+        let options = |value| json!([{"key": "domain-name", "values": [{"value": value}]}]);
+        let (own, both) = (json!([{"vpcID": "vpc-1"}]), json!([{"vpcID": "vpc-1"}, {"vpcID": "vpc-2"}]));
+        let dhcp = |id, value, vpcs| {
+            let data = json!({"dhcpOptionsID": id, "dhcpConfigurations": options(value), "vpcs": vpcs});
+            found(&ec2::dhcp_options::KIND, data)
+        };
+        let resources = vec![
+            found(&ec2::vpc::KIND, json!({"vpcID": "vpc-1", "state": "available", "ownerID": "2"})),
+            found(
+                &ec2::route_table::KIND,
+                json!({"routeTableID": "rtb-1", "vpcID": "vpc-1", "tags": tags(STACK_TAG)}),
+            ),
+            found(
+                &ec2::security_group::KIND,
+                json!({"groupID": "sg-1", "tags": tags("aws:eks:cluster-name")}),
+            ),
+            dhcp("dopt-1", "example.com", both),
+            dhcp("dopt-2", "ec2.internal", own),
+        ];
+        let network =
+            Network { account: "1".into(), region: "us-east-1".into(), resources, other_names: Vec::new() };
+        let destination =
+            Destination { cluster: None, namespace: None, default_tags: Vec::new(), takes_from_ack: false };
+        let (manifests, notes) = of(&network, &destination, None);
+        assert_eq!(manifests.iter().map(|it| &it["spec"]).collect::<Vec<_>>(), [&json!({"vpcID": "vpc-1"})]);
+        let reasons =
+            ["the account 2", "EKS manages it", "vpc-2 uses it too", "default options", "stack base"];
+        assert!(
+            notes.len() == 5 && notes.iter().zip(reasons).all(|(note, why)| note.contains(why)),
+            "{notes:?}"
+        );
+    }
 
     #[test]
     fn targets_come_first_and_a_cycle_loses_nothing() {

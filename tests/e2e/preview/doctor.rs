@@ -192,6 +192,28 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         .says("iam", "notChecked", &["the controller's role", "iam:SimulatePrincipalPolicy is not permitted"])
         .says("iam", "warning", &["was denied ec2:DescribeNatGateways"]);
 
+    // Under other values too, the rights that are asked for are those that the chart grants.
+    for (name, values) in [
+        ("shadow", "shadow=true"),
+        (
+            "narrow",
+            "installScope=namespace,groups.autoscaler=false,groups.iam=true,groups.ecr=true,featureGates.IAMRoleSelector=true",
+        ),
+    ] {
+        let values = format!(
+            "--set=settings.clusterName=sandbox,aws.region=us-east-1,crds.install=false,deployment.replicas=0,fullnameOverride={name},{values}"
+        );
+        kubectl(&cluster, &format!("create namespace {name}")).await;
+        let manifests = cluster.helm(["template", name, CHART, "-n", name, &values]).run().await.unwrap();
+        cluster.apply(&manifests).await.unwrap();
+        Report::of(doctor(&cluster).args(["--controller-namespace", name])).await.says(
+            "rbac",
+            "passed",
+            &[name],
+        );
+        kubectl(&cluster, &format!("delete -n={name} deployment/{name}")).await;
+    }
+
     // A condition that only a real call can settle is not guessed at.
     let mut conditional = deny(&["ec2:DeleteVpc"]);
     conditional["Condition"] = json!({"StringNotEquals": {"aws:SourceVpc": "vpc-1"}});
