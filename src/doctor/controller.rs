@@ -26,7 +26,8 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
             Presence::Running(how) => {
                 Check::passed(Area::Controller, format!("no Deployment was found, but {how}"))
             }
-            Presence::Stopped(why) | Presence::Unknown(why) => Check::warning(
+            Presence::Unknown(why) => Check::unchecked(Area::Controller, why),
+            Presence::Stopped(why) | Presence::Untraced(why) => Check::warning(
                 Area::Controller,
                 format!("no keelson seems to run: {why}"),
                 "install the chart, or pass --controller-namespace if it is installed",
@@ -55,7 +56,7 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
         Presence::Stopped(why) => {
             Some(Check::failed(Area::Controller, why, format!("`kubectl logs {place}` says why")))
         }
-        Presence::Unknown(why) => Some(Check::unchecked(Area::Controller, why)),
+        Presence::Untraced(why) | Presence::Unknown(why) => Some(Check::unchecked(Area::Controller, why)),
     });
     let own = env!("CARGO_PKG_VERSION");
     if let Some(version) = deployment.labels().get(VERSION_LABEL).filter(|version| *version != own) {

@@ -19,6 +19,8 @@ const SECOND_LOOK: Duration = Duration::from_secs(5);
 pub enum Presence {
     Running(String),
     Stopped(String),
+    /// There is no trace of one, but one outside the cluster need leave none.
+    Untraced(String),
     Unknown(String),
 }
 
@@ -47,7 +49,7 @@ pub async fn of(installation: &Installation) -> Presence {
     match holder.await {
         Ok(Some(Some(holder))) => Presence::Running(format!("{holder} holds {title}")),
         Ok(None) if deployment.is_none() => {
-            Presence::Unknown(format!("neither its Deployment nor {title} was found"))
+            Presence::Untraced(format!("neither its Deployment nor {title} was found"))
         }
         Ok(_) => Presence::Stopped(format!("nothing renews {title}")),
         Err(error) => Presence::Unknown(error.to_string()),

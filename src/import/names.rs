@@ -40,6 +40,8 @@ pub fn wished(resource: &Resource, stem: &str) -> String {
     match own.into_iter().flatten().map(slug).find(|slug| !slug.is_empty()) {
         Some(slug) if format!("{slug}-").starts_with(&format!("{stem}-")) => cut(&slug, LONGEST).to_owned(),
         Some(slug) => cut(&format!("{stem}-{slug}"), LONGEST).to_owned(),
+        // Only the stem of a VPC with no name starts thus.
+        None if stem.starts_with("vpc-") => resource.id.clone(),
         None => format!("{stem}-{}", id_prefix(&resource.id)),
     }
 }
@@ -63,6 +65,9 @@ pub fn grant(wishes: &[Wish<'_>]) -> Vec<String> {
             }
             for index in rivals {
                 let Wish { name, id, .. } = &wishes[index];
+                if name == id {
+                    continue;
+                }
                 let name = name.strip_suffix(&format!("-{}", id_prefix(id))).unwrap_or(name);
                 names[index] = format!("{}-{id}", cut(name, LONGEST_BEFORE_ID));
             }

@@ -150,7 +150,9 @@ impl<'a> Inquiry<'a> {
             Some(_) => {
                 let is_unseen = answer.reason.as_deref() == Some(UNSEEN)
                     || (entry.deleting && answer.message == "is being deleted");
-                let Presence::Unknown(why) = &self.scene.presence else { return None };
+                let (Presence::Untraced(why) | Presence::Unknown(why)) = &self.scene.presence else {
+                    return None;
+                };
                 let message = format!("may not be running: {why}. See `keelson doctor`");
                 (is_unseen && self.trail.is_empty())
                     .then(|| Answer::neutral("The controller", message).with_reason("NoController"))
