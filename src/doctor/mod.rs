@@ -24,7 +24,6 @@ use keelson_api::karpenter::duration;
 use self::check::{Area, Check, Report};
 use self::identity::Identity;
 use self::setup::Setup;
-pub use self::setup::UNNAMED;
 use crate::installation;
 use crate::terminal::{Output, Page, say, say_json, show_progress};
 

@@ -12,12 +12,10 @@ use kube::{Api, Client, ResourceExt};
 
 use super::check::{Area, Check};
 use crate::cluster::{Crd, reach};
+use crate::installation::UNNAMED;
 use crate::installation::{Flags, Installation};
 use crate::selection::{Chosen, Entry, Selection};
 use crate::{run, services};
-
-/// What the flags have for a cluster's name that nothing gives.
-pub const UNNAMED: &str = "unnamed-cluster";
 
 pub struct Setup {
     found: Found,

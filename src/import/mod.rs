@@ -90,7 +90,7 @@ async fn connect(flags: &installation::Flags) -> Result<(Aws, run::Options, Opti
     } else {
         flags.aws_alone().await?
     };
-    let cluster = Some(options.cluster_name.clone()).filter(|name| name != crate::doctor::UNNAMED);
+    let cluster = Some(options.cluster_name.clone()).filter(|name| name != crate::installation::UNNAMED);
     Ok((aws, options, cluster))
 }
 

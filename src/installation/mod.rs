@@ -20,7 +20,7 @@ use crate::run;
 use crate::terminal::show_progress;
 
 /// Stands in for the cluster's name while nothing gives it.
-const UNNAMED: &str = "unnamed-cluster";
+pub const UNNAMED: &str = "unnamed-cluster";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The cluster and its controller")]

@@ -1,6 +1,7 @@
 //! The objects in the files that keelson acts on, checked as far as that needs no cluster.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use keelson_api::karpenter::{EC2NodeClass, NodePool};
@@ -102,10 +103,11 @@ pub fn read(sources: &[Source], namespace: Option<&str>) -> Result<Vec<Manifest>
                 *others.entry(document.kind).or_default() += 1;
                 continue;
             };
-            if !schemas.contains_key(&sort.name()) {
-                schemas.insert(sort.name(), Schema::built_in(&sort.resource())?);
-            }
-            let manifest = check(&document, sort, &schemas[&sort.name()], namespace);
+            let schema = match schemas.entry(sort.name()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(Schema::built_in(&sort.resource())?),
+            };
+            let manifest = check(&document, sort, schema, namespace);
             manifests.push(manifest.with_context(|| document.place.clone())?);
             ensure!(manifests.len() <= MOST_OBJECTS, "a plan takes at most {MOST_OBJECTS} objects");
         }
