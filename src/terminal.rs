@@ -47,7 +47,7 @@ impl Page {
             Tone::Warning => Some(33),
             Tone::Bad => Some(31),
         };
-        self.text += &match code.filter(|_| self.is_coloured) {
+        self.text += &match code.filter(|_| self.is_coloured && !text.is_empty()) {
             Some(code) => format!("\x1b[{code}m{}\x1b[0m", printable(text)),
             None => printable(text),
         };
@@ -71,8 +71,21 @@ pub fn say(line: &str) {
 }
 
 pub fn say_json(value: &impl serde::Serialize) -> Result<()> {
-    say(&serde_json::to_string_pretty(value)?);
+    say(&json(value)?);
     Ok(())
+}
+
+/// JSON escapes only ASCII's control characters by itself, and a terminal acts on others too.
+fn json(value: &impl serde::Serialize) -> Result<String> {
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        if character > '~' && printable(character.encode_utf8(&mut [0; 4])).is_ascii() {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    Ok(text)
 }
 
 /// Goes to standard error, apart from the result.
@@ -99,6 +112,11 @@ fn is_capable(stream: &impl IsTerminal) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn json_has_the_same_text_and_nothing_that_a_terminal_acts_on() {
+        assert_eq!(json(&"é\u{9b}\u{202e}\x1b").unwrap(), r#""é\u009b\u202e\u001b""#);
+    }
 
     #[test]
     fn only_the_page_itself_sends_escapes_and_line_ends() {

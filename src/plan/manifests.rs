@@ -77,7 +77,10 @@ impl Sort {
             strsim::damerau_levenshtein(&kind, &name.kind.to_lowercase())
                 + strsim::damerau_levenshtein(group, name.group)
         };
-        let Some(sort) = Self::all().min_by_key(distance).filter(|sort| distance(sort) <= 1) else {
+        let exact = Self::all().find(|sort| (sort.name().group, sort.name().kind) == (group, &document.kind));
+        let Some(sort) =
+            exact.or_else(|| Self::all().min_by_key(distance).filter(|sort| distance(sort) <= 1))
+        else {
             // Of the other groups, ACK's own controllers may serve the rest.
             ensure!(group != keelson_ec2::vpc::KIND.name.group, "keelson has no such kind in {group}");
             return Ok(None);

@@ -5,6 +5,7 @@ use keelson_runtime::reconcile::Action;
 use keelson_runtime::util::{name_some, shorten};
 use serde_json::Value;
 
+use super::manifests::Sort;
 use super::proposal::Fate;
 use super::report::{Effect, Entry, Report, Step};
 use crate::terminal::{Page, Tone};
@@ -71,7 +72,7 @@ fn write_entry(entry: &Entry, page: &mut Page) {
     }
     entry.retains.iter().for_each(|why| page.line(Tone::Plain, &format!("    {why}")));
     if !entry.node_claims.is_empty() {
-        let verb = if entry.key.kind.kind == "NodePool" {
+        let verb = if entry.key.kind == Sort::Pool.name() {
             "drains and ends the nodes of"
         } else {
             "waits for the end of"
@@ -153,6 +154,7 @@ fn summary(report: &Report) -> String {
     let updated =
         report.objects.iter().filter(|entry| matches!(entry.action, Action::Update | Action::Adopt));
     let removals = updated.flat_map(|entry| &entry.edits).filter(|edit| edit.after.is_null());
+    let pools = report.objects.iter().filter(|entry| entry.key.kind == Sort::Pool.name());
     let parts = [
         (of(Action::Create), "to create"),
         (of(Action::Replace), "to create again"),
@@ -160,9 +162,10 @@ fn summary(report: &Report) -> String {
         (of(Action::Update), "to update"),
         (removals.count(), "to remove from a resource"),
         (of(Action::Delete), "to delete"),
+        (pools.map(|pool| pool.node_claims.len()).sum(), "of the nodes to end"),
         (
             count(&|it| it.obstacles.is_empty() && matches!(it.action, Action::None | Action::Release)),
-            "in the cluster alone",
+            "to change in the cluster",
         ),
         (count(&|entry| entry.has(Effect::Waits)), "waiting"),
         (count(&|entry| entry.has(Effect::Refused)), "refused"),
