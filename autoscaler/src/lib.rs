@@ -91,7 +91,7 @@ async fn run(
         if let Some(metrics) = &shadow {
             // No worker would ever empty these queues.
             drop(wakes);
-            shared.stop.run_until_cancelled(Box::pin(preview::shadow::run(&shared, metrics, &started))).await;
+            shared.stop.run_until_cancelled(Box::pin(preview::shadow::run(&shared, metrics))).await;
             return;
         }
         // These may be dropped at any point: what they leave half done, their next run takes up.

@@ -58,8 +58,11 @@ pub trait Watched:
 /// The two ways to get a kind into the cache.
 struct Feed {
     follow: fn(&Shared) -> BoxFuture<'_, KubernetesError>,
-    list: fn(&Shared) -> BoxFuture<'_, Result<(), KubernetesError>>,
+    list: fn(&Shared) -> BoxFuture<'_, Result<Forbidden, KubernetesError>>,
 }
+
+/// The plural of an optional kind that may not be listed, and so counts as having no objects.
+type Forbidden = Option<String>;
 
 /// The first of [`KINDS`], without whose CRDs there is no autoscaler.
 const OWN_KINDS: usize = 3;
@@ -86,7 +89,7 @@ impl Feed {
     const fn of<K: Watched>() -> Self {
         Self {
             follow: |shared| follow_kind::<K>(shared).boxed(),
-            list: |shared| list_kind::<K>(shared).boxed(),
+            list: |shared| list_kind::<K>(shared).map(|listed| listed.map(|()| None)).boxed(),
         }
     }
 
@@ -111,17 +114,19 @@ pub async fn follow(shared: &Shared) -> KubernetesError {
     select_all(watches.chain([references.boxed()])).await.0
 }
 
-/// Fills the cache with one list of each kind. Returns false if the autoscaler's CRDs are not installed.
-pub async fn list_once(shared: &Shared) -> Result<bool, KubernetesError> {
+/// Fills the cache with one list of each kind. Returns the optional kinds that may not be listed, or `None` if the
+/// autoscaler's CRDs are not installed.
+pub async fn list_once(shared: &Shared) -> Result<Option<Vec<String>>, KubernetesError> {
     let (own, others) = KINDS.split_at(OWN_KINDS);
     let outcomes = join_all(own.iter().map(|kind| (kind.list)(shared))).await;
     if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(KubernetesError::is_not_found)) {
-        return Ok(false);
+        return Ok(None);
     }
-    outcomes.into_iter().collect::<Result<(), _>>()?;
-    join_all(others.iter().map(|kind| (kind.list)(shared))).await.into_iter().collect::<Result<(), _>>()?;
+    outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+    let outcomes = join_all(others.iter().map(|kind| (kind.list)(shared))).await;
+    let forbidden = outcomes.into_iter().filter_map(Result::transpose).collect::<Result<_, _>>()?;
     shared.cluster().around.admit_daemon_sets();
-    Ok(true)
+    Ok(Some(forbidden))
 }
 
 /// Returns once every kind has been listed. Nothing is decided before that.
@@ -185,12 +190,14 @@ async fn list_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
     }
 }
 
-async fn list_optional_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
+async fn list_optional_kind<K: Watched>(shared: &Shared) -> Result<Forbidden, KubernetesError> {
     match list_kind::<K>(shared).await {
-        Err(error) if is_absent(&error) => shared.apply::<K>(Event::InitDone),
-        outcome => outcome?,
+        Err(error) if is_absent(&error) => {
+            shared.apply::<K>(Event::InitDone);
+            Ok(error.is_forbidden().then(|| K::plural(&()).into_owned()))
+        }
+        outcome => outcome.map(|()| None),
     }
-    Ok(())
 }
 
 fn is_absent(error: &KubernetesError) -> bool {

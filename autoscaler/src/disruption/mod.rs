@@ -41,7 +41,7 @@ pub use self::outlook::{Outlook, Removal, Stay, outlook};
 pub use self::report::CHOICES;
 use self::report::Reporter;
 use self::review::Review;
-use self::search::Searcher;
+pub use self::search::Searcher;
 pub use self::strays::{undo_all, unmark};
 use crate::cluster::Cluster;
 use crate::fault::Fault;

@@ -44,40 +44,54 @@ impl Removal {
     }
 }
 
-pub async fn outlook(shared: &Shared) -> Outlook {
-    let (mut review, prices) = {
-        let cluster = shared.cluster();
-        let prices = prices::of_claims(&cluster, &mut shared.catalogue.market());
-        (review(shared, &cluster), prices)
+/// The steps are in the controller's order, so that the search has the budgets that empty nodes leave.
+pub async fn outlook(shared: &Shared, searcher: &mut Searcher) -> Outlook {
+    let (mut review, prices, empty) = {
+        let cluster = &mut *shared.cluster();
+        let prices = prices::of_claims(cluster, &mut shared.catalogue.market());
+        let mut review = review(shared, cluster);
+        let empty = order::for_empty_nodes(cluster, &mut review, &prices);
+        (review, prices, empty)
     };
-    let mut searcher = Searcher::default();
     let moves = searcher.search_through(shared, &review, &prices).await;
-    report::set_metrics(shared, &review, &searcher, &prices);
-
-    let cluster = &mut *shared.cluster();
-    let empty = order::for_empty_nodes(cluster, &mut review, &prices).into_iter();
-    let mut removals: Vec<_> = empty.map(|order| Removal { order, replacements: Vec::new() }).collect();
-    for found in moves {
-        let replacements = found.plan.nodes.clone();
-        let order = order::for_moves(cluster, &mut review, &prices, vec![found], false).pop();
-        removals.extend(order.map(|order| Removal { order, replacements }));
-    }
-    // None of them begins.
-    cluster.moves = Moves::default();
-    let stay = |(name, standing): (&String, _)| {
-        (name.clone(), stay(&review, standing, &searcher, prices.get(name).copied()))
+    let mut removals: Vec<_> =
+        empty.into_iter().map(|order| Removal { order, replacements: Vec::new() }).collect();
+    let untouched = {
+        let cluster = &mut *shared.cluster();
+        for found in moves {
+            let replacements = found.plan.nodes.clone();
+            let order = order::for_moves(cluster, &mut review, &prices, vec![found], false).pop();
+            removals.extend(order.map(|order| Removal { order, replacements }));
+        }
+        // None of them begins, so their saving is still to be had.
+        cluster.moves = Moves::default();
+        (!removals.is_empty()).then(|| self::review(shared, cluster))
     };
-    Outlook { removals, stays: review.nodes.iter().map(stay).collect(), prices }
+    report::set_metrics(shared, untouched.as_ref().unwrap_or(&review), searcher, &prices);
+    let stay = |(name, standing): (&String, _)| {
+        (name.clone(), stay(&review, standing, searcher, prices.get(name).copied(), !removals.is_empty()))
+    };
+    let stays = review.nodes.iter().map(stay).collect();
+    Outlook { removals, stays, prices }
 }
 
-fn stay(review: &Review, standing: &Standing, searcher: &Searcher, price: Option<Price>) -> Stay {
+fn stay(
+    review: &Review,
+    standing: &Standing,
+    searcher: &Searcher,
+    price: Option<Price>,
+    others_go: bool,
+) -> Stay {
     let room = review.rooms.get(standing.claim.pool());
     let aim = standing.outdated.as_ref().map(|_| DisruptionReason::Drifted).or(standing.aim.clone().ok());
     // A controller says nothing of these, because its next pass knows more.
     let undecided = || match (&standing.aim, room) {
         (Err(fault), _) => fault.clone(),
         (Ok(aim), Some(room)) if room.quota(*aim).free == 0 => room.why_not_yet(*aim),
-        _ => Fault::passing("NotTried", "other nodes are tried first, and its turn comes after their moves"),
+        _ if others_go => {
+            Fault::passing("NotTried", "other nodes are tried first, and its turn comes after their moves")
+        }
+        _ => Fault::passing("NotTried", "other nodes are tried first, and its turn comes in a later search"),
     };
     Stay {
         why: report::obstacle(review, standing, searcher, price).unwrap_or_else(undecided),

@@ -7,6 +7,7 @@ mod record;
 mod rehearsal;
 mod standard;
 mod tags;
+mod takeovers;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -26,8 +27,8 @@ use tokio::sync::Notify;
 
 pub use self::record::Stamp;
 pub use self::rehearsal::{Divergence, divergences, rehearse};
-pub use self::standard::Pruned;
-use self::standard::Standards;
+use self::standard::{Pruned, Standards};
+pub use self::takeovers::Takeovers;
 use self::verdict::Verdict;
 use crate::aws::Attachments;
 use crate::cluster::ClaimExt;

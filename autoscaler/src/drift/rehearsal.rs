@@ -1,4 +1,6 @@
 //! Marks drifted claims in a preview's cache.
+//!
+//! It judges as under this release's CRDs. Karpenter's lack keelson's own fields, which is no cause to say nothing.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -9,7 +11,7 @@ use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::condition as types;
 
 use super::standard::{Pruned, Standards};
-use super::{findings, tags, verdict};
+use super::{Takeovers, findings, tags, verdict};
 use crate::aws::Attachments;
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
@@ -26,24 +28,33 @@ pub struct Divergence {
 }
 
 /// On a failure, the claims that needed no look at their instance have been judged all the same.
-pub async fn rehearse(shared: &Shared, pruned: &Pruned) -> Result<(), Fault> {
-    let wanted = judge_all(shared, pruned, &HashMap::new());
-    let seen = shared.cloud.attachments(&wanted).await?;
-    if !seen.is_empty() {
-        judge_all(shared, pruned, &seen.into_iter().map(|it| (it.instance.clone(), it)).collect());
+pub async fn rehearse(shared: &Shared, takeovers: &mut Takeovers) -> Result<(), Fault> {
+    let wanted = judge_all(shared, takeovers, &HashMap::new());
+    if wanted.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let answer = shared.cloud.attachments(&wanted).await;
+    // Even without an answer, since a watch may have undone verdicts meanwhile.
+    judge_all(
+        shared,
+        takeovers,
+        &answer.iter().flatten().map(|it| (it.instance.clone(), it.clone())).collect(),
+    );
+    Ok(answer.map(drop)?)
 }
 
 /// Returns the instances that verdicts wait for.
-fn judge_all(shared: &Shared, pruned: &Pruned, seen: &HashMap<String, Attachments>) -> Vec<String> {
+fn judge_all(shared: &Shared, takeovers: &mut Takeovers, seen: &HashMap<String, Attachments>) -> Vec<String> {
     let (cluster, now, mut wanted) = (&mut *shared.cluster(), Timestamp::now(), Vec::new());
-    let standards = Standards::new(cluster, &shared.catalogue.market(), pruned);
+    let standards = Standards::new(cluster, &shared.catalogue.market(), &Pruned::default());
+    takeovers.forget_all_but(&standards.claims);
     for claim in &standards.claims {
-        let id = claim.instance_id();
-        let verdict = verdict::judge(claim, &standards, id.and_then(|id| seen.get(id)), now);
+        let (id, adopted) = (claim.instance_id(), takeovers.put_back(claim));
+        let verdict = verdict::judge(&adopted, &standards, id.and_then(|id| seen.get(id)), now);
         wanted.extend(id.filter(|_| verdict.needs_instance).map(str::to_owned));
-        if let Cow::Owned(judged) = verdict.claim {
+        if matches!(adopted, Cow::Owned(_)) || matches!(verdict.claim, Cow::Owned(_)) {
+            let judged = verdict.claim.into_owned();
+            takeovers.keep(&adopted, &judged);
             cluster.claims.amend(&claim.metadata, judged);
         }
     }
@@ -51,10 +62,10 @@ fn judge_all(shared: &Shared, pruned: &Pruned, seen: &HashMap<String, Attachment
 }
 
 /// The claims that are marked, or that are due for new tags.
-pub fn divergences(shared: &Shared, pruned: &Pruned) -> Vec<Divergence> {
+pub fn divergences(shared: &Shared) -> Vec<Divergence> {
     let standards = {
         let cluster = shared.cluster();
-        Standards::new(&cluster, &shared.catalogue.market(), pruned)
+        Standards::new(&cluster, &shared.catalogue.market(), &Pruned::default())
     };
     let divergence = |claim: &Arc<NodeClaim>| {
         let mark = claim.condition(types::DRIFTED).filter(|_| claim.is(types::DRIFTED));

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::standard::{Pruned, Standards};
-use super::{Stamp, tags, verdict};
+use super::{Stamp, Takeovers, tags, verdict};
 use crate::aws::{Attachments, PlacementGroup};
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
@@ -290,6 +290,25 @@ fn an_inherited_claim_is_restamped_unless_its_hashes_have_drifted() {
         assert_eq!(drifted.drift(), format!("{reason}: inherited"));
         assert_eq!(drifted.claim.annotations(), inherited(None).claim.annotations());
     }
+}
+
+#[test]
+fn a_rehearsed_takeover_outlasts_the_other_controllers_writes() {
+    let (mut world, mut takeovers) = (inherited(None), Takeovers::default());
+    let stored = world.claim.clone();
+    OF_CLASSES[1].0(&mut world);
+    assert_eq!(world.drift(), "");
+    takeovers.keep(&stored, &world.claim);
+
+    world.claim = takeovers.put_back(&stored).into_owned();
+    assert_eq!(world.drift(), "", "the old image is still excused");
+    OF_POOLS[0].0(&mut world);
+    assert_eq!(world.drift(), OF_POOLS[0].1);
+
+    let really_taken_over = World::new().claim;
+    assert_eq!(takeovers.put_back(&really_taken_over).annotations(), really_taken_over.annotations());
+    takeovers.forget_all_but(&[]);
+    assert_eq!(takeovers.put_back(&stored).annotations(), stored.annotations());
 }
 
 #[test]

@@ -14,13 +14,14 @@ use tokio::time::Instant;
 
 use super::lookup::Lookup;
 use super::profile_check::{self, ProfileCheck};
-use super::references::References;
+use super::references::{Reads, References};
 use super::{
     ClusterAccess, Placement, ResolvedClass, Term, access, family, images, network, placement, profile,
     profile_object, reservations,
 };
 use crate::aws::{PlacementGroup, Subnet};
 use crate::cluster::Cluster;
+use crate::fault::Fault;
 use crate::shared::Shared;
 
 /// The role, the profile or the object that a class names.
@@ -39,6 +40,7 @@ pub struct Lookups {
     placement_group: Lookup<Option<PlacementGroupSelector>, Option<PlacementGroup>>,
     access: Lookup<Option<AmiFamily>, ClusterAccess>,
     instance_types: Lookup<(), ()>,
+    last_reads: Reads,
 }
 
 impl Lookups {
@@ -46,7 +48,7 @@ impl Lookups {
     pub async fn refresh(&mut self, shared: &Shared, class: &EC2NodeClass) -> Instant {
         let (cloud, directory, options, spec) =
             (&shared.cloud, &shared.context.directory, &shared.options, &class.spec);
-        let targets = References::of(shared, class).await;
+        let targets = References::of(shared, class).await.bridged_by(&mut self.last_reads);
         let (subnets, groups) =
             (network::subnet_terms(class, &targets), network::security_group_terms(class, &targets));
         let identity = (spec.role.clone(), spec.instance_profile.clone(), profile_object::key(class));
@@ -122,6 +124,20 @@ impl Lookups {
         if let Some(name) = status.instance_profile.clone().filter(|_| held(types::INSTANCE_PROFILE_READY)) {
             self.profile.recall(identity.clone(), name);
         }
+    }
+
+    pub fn outage(&self) -> Option<&Fault> {
+        let faults = [
+            self.subnets.fault(),
+            self.security_groups.fault(),
+            self.images.fault(),
+            self.profile.fault(),
+            self.reservations.fault(),
+            self.placement_group.fault(),
+            self.access.fault(),
+            self.instance_types.fault(),
+        ];
+        faults.into_iter().flatten().find(|fault| fault.passing)
     }
 
     pub fn access(&self) -> Option<&ClusterAccess> {

@@ -84,6 +84,10 @@ impl Worker for ClassWorker {
     async fn pass(&mut self, shared: &Shared, name: &str) -> Result<Duration, Fault> {
         let Some(class) = shared.cluster().classes.get(name).cloned() else { return Ok(Duration::MAX) };
         if class.metadata.deletion_timestamp.is_some() {
+            // The deletion may have come since a preview chose the class.
+            if shared.is_preview() {
+                return Ok(Duration::MAX);
+            }
             return deletion::finalize(shared, &class).await;
         }
         // Until the kinds have listed their objects, a reference would be reported as broken.
@@ -126,6 +130,11 @@ impl Worker for ClassWorker {
 }
 
 impl ClassWorker {
+    /// The passing fault that has left a lookup with an old answer, or with none.
+    pub fn outage(&self) -> Option<&Fault> {
+        self.lookups.outage()
+    }
+
     /// Returns `ValidationSucceeded`, and when something is due again.
     async fn examine(&mut self, shared: &Shared, class: &EC2NodeClass) -> (Condition, Instant) {
         let due = self.lookups.refresh(shared, class).await;

@@ -17,9 +17,11 @@ use super::{network, profile_object};
 use crate::fault::Fault;
 use crate::shared::Shared;
 
+pub type Reads = HashMap<ObjectKey, Result<DynamicObject, Fault>>;
+
 pub enum References {
     Running(Directory),
-    Read(HashMap<ObjectKey, Result<DynamicObject, Fault>>),
+    Read(Reads),
 }
 
 impl References {
@@ -30,6 +32,20 @@ impl References {
         let keys = network::targets(class);
         let objects = join_all(keys.iter().map(|key| read(shared, key))).await;
         Self::Read(keys.into_iter().zip(objects).collect())
+    }
+
+    /// A read that has met a passing fault gives way to the `last` one, which is then brought up to date.
+    pub fn bridged_by(mut self, last: &mut Reads) -> Self {
+        if let Self::Read(reads) = &mut self {
+            let failed = |read: &Result<_, Fault>| read.as_ref().is_err_and(|fault| fault.passing);
+            for (key, read) in reads.iter_mut().filter(|(_, read)| failed(read)) {
+                if let Some(earlier) = last.remove(key).filter(|earlier| !failed(earlier)) {
+                    *read = earlier;
+                }
+            }
+            last.clone_from(reads);
+        }
+        self
     }
 
     /// The ID of the resource behind an object, or why it cannot be used.
@@ -83,4 +99,27 @@ fn usable_id(key: &ObjectKey, object: &DynamicObject, needs: Needs) -> Result<St
         };
         Fault::new(Reason::ReferenceNotReady.as_str(), format!("{key} {why}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use keelson_runtime::directory::KindName;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_last_read_bridges_an_outage_and_no_deletion() {
+        let key = ObjectKey::new(KindName { group: "ec2.services.k8s.aws", kind: "Subnet" }, "default", "a");
+        let subnet = json!({"metadata": {"name": "a"}, "status": {"subnetID": "subnet-1"}});
+        let (outage, mut last) = (|| Err(Fault::passing("TimedOut", "")), Reads::new());
+        let mut id_after = |read| {
+            let known = References::Read([(key.clone(), read)].into()).bridged_by(&mut last);
+            known.resolve(&key, Needs::Id).unwrap_or_else(|fault| fault.reason)
+        };
+        assert_eq!(id_after(outage()), "TimedOut");
+        assert_eq!(id_after(Ok(serde_json::from_value(subnet).unwrap())), "subnet-1");
+        assert_eq!([id_after(outage()), id_after(outage())], ["subnet-1"; 2]);
+        assert_eq!([id_after(Err(not_found(&key))), id_after(outage())], ["ReferenceNotFound"; 2]);
+    }
 }

@@ -12,13 +12,13 @@ use kube::ResourceExt;
 use serde::Serialize;
 
 use super::health::{self, POOL_KIND};
-use super::rehearsal::Workers;
+use super::rehearsal::{Outages, Workers};
 use super::{Preview, launches};
 use crate::cluster::{ClaimExt, Cluster};
-use crate::disruption::{self, Outlook};
-use crate::drift::{self, Divergence, Pruned};
+use crate::disruption::{self, Outlook, Searcher};
+use crate::drift::{self, Divergence};
 use crate::fault::Fault;
-use crate::provision::{self, Resize};
+use crate::provision::{self, MOST_REPLICAS, Resize};
 use crate::wording::listed;
 use crate::{node_class, node_pool};
 
@@ -115,21 +115,22 @@ impl Preview {
         classes: Vec<EC2NodeClass>,
         will_be_ready: impl Fn(&ObjectKey) -> bool,
     ) -> Result<Effects, Fault> {
-        let (shared, pruned) = (&self.shared, Pruned::default());
+        let shared = &self.shared;
         let edited = Edited {
             pools: pools.iter().map(ResourceExt::name_any).collect(),
             classes: classes.iter().map(ResourceExt::name_any).collect(),
         };
         let divergences = || {
-            let mut all = drift::divergences(shared, &pruned);
+            let mut all = drift::divergences(shared);
             all.retain(|it| edited.concerns(&it.claim));
             all
         };
         // A claim that Karpenter made is taken over first, under its pool and class as they are.
-        self.judge_drift().await;
+        self.judge_wholly(&edited, &self.outages).await?;
         let before = drifted_names(&divergences());
         if !edited.is_nothing() {
-            self.suppose(pools, classes, &edited).await;
+            let outages = self.suppose(pools, classes, &edited).await;
+            self.judge_wholly(&edited, &outages).await?;
         }
         let (divergences, mut effects) = (divergences(), Effects::default());
         let after = drifted_names(&divergences);
@@ -145,7 +146,7 @@ impl Preview {
         let mut outlook = Outlook::default();
         if !after.is_empty() {
             self.forecast().await?;
-            outlook = disruption::outlook(shared).await;
+            outlook = disruption::outlook(shared, &mut Searcher::default()).await;
         }
         effects.resized =
             provision::resizes(shared).await.into_iter().filter(is_resized).map(resized).collect();
@@ -154,13 +155,41 @@ impl Preview {
         for divergence in divergences {
             effects.retagged.extend(retagged(&divergence));
             let is_old = before.contains(&divergence.claim.name_any());
-            effects.drifted.extend(drifted(&cluster, divergence, is_old, &outlook));
+            let halt = self.halt_of(&cluster, divergence.claim.pool());
+            effects.drifted.extend(drifted(&cluster, divergence, is_old, halt, &outlook));
         }
         effects.not_ready = self.not_ready(&cluster, &edited, &awaiting);
         Ok(effects)
     }
 
-    async fn suppose(&self, pools: Vec<NodePool>, classes: Vec<EC2NodeClass>, edited: &Edited) {
+    /// In an outage nodes go unjudged, which would read as no drift, or excuse the edit at the next judgement.
+    async fn judge_wholly(&self, edited: &Edited, outages: &Outages) -> Result<(), Fault> {
+        let of_class = |claim: &NodeClaim| {
+            let class = claim.spec.node_class_ref.ec2_name()?;
+            Some(outages.get(class)?.clone().at(&format!("cannot look up the {CLASS_KIND} {class}")))
+        };
+        let outage = self
+            .shared
+            .cluster()
+            .own_claims()
+            .filter(|it| !it.is_deleting() && edited.concerns(it))
+            .find_map(|it| of_class(it));
+        let outage = match outage {
+            Some(fault) => Some(fault),
+            None => self.judge_drift().await.filter(|fault| fault.passing),
+        };
+        outage.map_or(Ok(()), |fault| Err(fault.at("cannot tell which nodes would drift")))
+    }
+
+    /// A controller disrupts no pool whose class fails its dry run. An edit of the class may mend that.
+    fn halt_of(&self, cluster: &Cluster, pool: &str) -> Option<Fault> {
+        let class = cluster.pools.get(pool)?.spec.template.spec.node_class_ref.ec2_name()?;
+        let is_unchanged = self.stored_classes.get(class)?.spec == cluster.classes.get(class)?.spec;
+        let fault = self.failed_trial(class).filter(|_| is_unchanged)?;
+        Some(fault.at(&format!("its {CLASS_KIND} {class} is not ready")))
+    }
+
+    async fn suppose(&self, pools: Vec<NodePool>, classes: Vec<EC2NodeClass>, edited: &Edited) -> Outages {
         let shared = &self.shared;
         pools.into_iter().for_each(|pool| shared.suppose(pool));
         for mut class in classes {
@@ -168,8 +197,7 @@ impl Preview {
             class.status = self.stored_classes.get(&class.name_any()).and_then(|it| it.status.clone());
             shared.suppose(class);
         }
-        Workers::default().look_up_classes(shared, |name| edited.classes.contains(name)).await;
-        self.judge_drift().await;
+        Workers::default().look_up_classes(shared, |name| edited.classes.contains(name)).await
     }
 
     /// The edited classes that lack nothing but objects which are about to be made.
@@ -232,15 +260,17 @@ fn drifted(
     cluster: &Cluster,
     found: Divergence,
     already_drifted: bool,
+    halt: Option<Fault>,
     outlook: &Outlook,
 ) -> Option<DriftedNode> {
     let (Fault { reason, message, .. }, claim) = (found.drift?, found.claim);
     let hold = |why: &Fault| Hold { reason: why.reason.clone(), message: why.message.clone() };
     let starting =
         (!claim.is(INITIALIZED)).then(|| hold(&Fault::new("Starting", "it has not finished starting")));
+    let stay = outlook.stays.get(&claim.target_name()).map(|stay| &stay.why);
     Some(DriftedNode {
         node: cluster.nodes_of(&claim).pop().map(|node| node.name_any()),
-        held_by: outlook.stays.get(&claim.target_name()).map(|stay| hold(&stay.why)).or(starting),
+        held_by: halt.as_ref().or(stay).map(hold).or(starting),
         pool: claim.pool().to_owned(),
         claim: claim.name_any(),
         fields: found.fields,
@@ -261,13 +291,32 @@ fn retagged(Divergence { claim, tags, .. }: &Divergence) -> Option<Retagged> {
 
 pub(super) fn resized(resize: Resize) -> Resized {
     let added = resize.added.as_deref().unwrap_or_default();
-    let limited = (added.len() < resize.missing)
-        .then(|| format!("it lacks {}, and its limits allow {}", resize.missing, added.len()));
+    let limited = shortfall(resize.missing, added.len());
     Resized {
         add: added.len(),
         launches: (!added.is_empty()).then(|| launches::describe(added)),
         shortfall: resize.added.err().or(limited),
         remove: resize.removed.iter().map(|claim| claim.name_any()).collect(),
         pool: resize.pool,
+    }
+}
+
+fn shortfall(missing: usize, added: usize) -> Option<String> {
+    let cause = if added < MOST_REPLICAS { "its limits allow" } else { "a preview plans no more than" };
+    (added < missing).then(|| format!("it lacks {missing}, and {cause} {added}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shortfall_names_its_cause() {
+        assert_eq!(shortfall(3, 3), None);
+        assert_eq!(shortfall(6000, 2).unwrap(), "it lacks 6000, and its limits allow 2");
+        assert_eq!(
+            shortfall(6000, MOST_REPLICAS).unwrap(),
+            "it lacks 6000, and a preview plans no more than 5000"
+        );
     }
 }

@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::effects::{DriftedNode, Effects, Hold, NotReady, Resized, Retagged};
 pub use self::explain::{Explanation, State};
 pub use self::health::Health;
-use self::rehearsal::Workers;
+use self::rehearsal::{Outages, Workers};
 pub use self::unowned::{Sort, Unowned};
 pub use crate::fault::Fault;
 use crate::interruption::zonal_shift;
@@ -44,6 +44,8 @@ pub struct Preview {
     shared: Shared,
     /// As the cluster has them, with what a controller has found out by trying.
     stored_classes: HashMap<String, Arc<EC2NodeClass>>,
+    /// What kept the first lookup of a class from an answer, by its name.
+    outages: Outages,
     notes: Mutex<Vec<String>>,
 }
 
@@ -63,14 +65,17 @@ impl Preview {
         let late = |_| {
             Fault::passing("TimedOut", format!("cannot list the cluster in {} s", LIST_DEADLINE.as_secs()))
         };
-        if !timeout(LIST_DEADLINE, cluster::list_once(&shared)).await.map_err(late)?? {
+        let Some(forbidden) = timeout(LIST_DEADLINE, cluster::list_once(&shared)).await.map_err(late)??
+        else {
             return Ok(None);
-        }
+        };
+        let left_out = |kind| format!("you may not list {kind}, so the answer leaves out any that exist");
+        let notes = Mutex::new(forbidden.iter().map(left_out).collect());
         let stored_classes =
             shared.cluster().classes.keyed().map(|(name, class)| (name.to_owned(), class.clone())).collect();
         shared.catalogue.await_no_prices();
-        Workers::default().look_up_classes(&shared, |_| true).await;
-        Ok(Some(Self { shared, stored_classes, notes: Mutex::default() }))
+        let outages = Workers::default().look_up_classes(&shared, |_| true).await;
+        Ok(Some(Self { shared, stored_classes, outages, notes }))
     }
 
     /// What the answers so far have had to do without, such as AWS's prices.
@@ -102,9 +107,11 @@ impl Preview {
         provision::forecast(&self.shared).await
     }
 
-    async fn judge_drift(&self) {
-        if let Err(fault) = Box::pin(drift::rehearse(&self.shared, &drift::Pruned::default())).await {
-            self.note(format!("some nodes are not checked against their EC2NodeClass: {fault}"));
-        }
+    /// Returns what left nodes unchecked, which is in the notes too.
+    async fn judge_drift(&self) -> Option<Fault> {
+        let fault = Box::pin(drift::rehearse(&self.shared, &mut drift::Takeovers::default())).await.err()?;
+        let fault = fault.at("some nodes are not checked against their EC2NodeClass");
+        self.note(fault.message.clone());
+        Some(fault)
     }
 }

@@ -6,9 +6,13 @@ use futures::future::join_all;
 use kube::ResourceExt;
 
 use crate::buffer::BufferWorker;
+use crate::fault::Fault;
 use crate::node_class::ClassWorker;
 use crate::shared::Shared;
 use crate::workers::Worker;
+
+/// The passing fault of each class that has a lookup without a fresh answer, by its name.
+pub type Outages = HashMap<String, Fault>;
 
 /// What they remember between passes, by name and UID.
 #[derive(Default)]
@@ -19,12 +23,13 @@ pub struct Workers {
 
 impl Workers {
     /// The pass over a class that is being deleted would clean up after it, so it has none.
-    pub async fn look_up_classes(&mut self, shared: &Shared, is_wanted: impl Fn(&str) -> bool) {
+    pub async fn look_up_classes(&mut self, shared: &Shared, is_wanted: impl Fn(&str) -> bool) -> Outages {
         let classes: Vec<_> = (shared.cluster().classes.keyed())
             .filter(|(name, class)| is_wanted(name) && class.metadata.deletion_timestamp.is_none())
             .map(|(name, class)| (name.to_owned(), class.uid()))
             .collect();
         pass(shared, &mut self.classes, classes).await;
+        self.classes.iter().filter_map(|((name, _), it)| Some((name.clone(), it.outage()?.clone()))).collect()
     }
 
     pub async fn read_buffers(&mut self, shared: &Shared) {

@@ -15,7 +15,7 @@ use crate::fault::Fault;
 use crate::shared::Shared;
 
 /// Kubernetes supports no more nodes than this.
-const MOST_REPLICAS: usize = 5000;
+pub const MOST_REPLICAS: usize = 5000;
 
 pub struct Forecast {
     pub situation: Arc<Situation>,

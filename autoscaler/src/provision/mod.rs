@@ -24,7 +24,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 pub use self::claims::for_node as claim_for;
-pub use self::forecast::{Forecast, Resize, forecast, next_node, resizes};
+pub use self::forecast::{Forecast, MOST_REPLICAS, Resize, forecast, next_node, resizes};
 pub use self::nominations::Nominations;
 use self::nominations::Verdict;
 use self::situation::Situation;

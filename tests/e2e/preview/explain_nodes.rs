@@ -6,7 +6,7 @@ use keelson_sandbox::{Fault, IMAGE_ID, Output, wait_for};
 use serde_json::{Value, json};
 
 use super::shadow_nodes::{
-    NO_PRICING_API, as_if_karpenters, assert_only_read, node_of, read_only_credentials,
+    NO_PRICING_API, as_if_karpenters, assert_only_read, node_of, read_only_credentials, report_failed_trial,
 };
 use crate::autoscaler::fleet::*;
 use crate::autoscaler::manifests::*;
@@ -91,6 +91,16 @@ async fn answers_name_the_cause_and_need_no_controller() {
     user.is_refused("nodepool tigth", "the NodePool tigth does not exist; the nearest name is tight").await;
     user.is_refused("pod late -n kube-system", "but default/late does").await;
     assert_only_read(&fleet);
+
+    let groups = ["", "apps", "policy", "node.k8s.io", "storage.k8s.io", "karpenter.sh", "karpenter.k8s.aws"];
+    let patch = json!([{"op": "replace", "path": "/rules/0/apiGroups", "value": groups}]);
+    fleet.run(&format!("patch clusterrole onlooker --type=json --patch={patch}")).await;
+    let is_noted = |it: &(bool, String)| it.0 && it.1.contains("you may not list capacitybuffers");
+    let ask = async || {
+        let output = user.run("nodepool tight").await;
+        (output.status.success(), output.stderr)
+    };
+    wait_for("a note", ask, is_noted).await.unwrap();
 
     fleet.run(r#"patch clusterrole onlooker --type=json --patch=[{"op":"replace","path":"/rules/0/apiGroups","value":["","apps"]}]"#).await;
     let denied = async || user.run("nodepool tight").await.stderr;
@@ -213,6 +223,9 @@ async fn nodes(user: &Onlooker<'_>) {
     user.hears(&format!("no {system}"), "NotManaged", &[]).await;
     user.hears("nodepool tight", "Ready", &["it has 1 node", "cpu 2 of 4"]).await;
     user.hears("nodepool late", "CannotLaunch", &["cpu 2 of 2"]).await;
+    report_failed_trial(fleet, "general").await;
+    user.hears(&node("large").await, "WouldGo", &["[CreateFleetAuthCheckFailed]", "last reported: denied"])
+        .await;
 }
 
 async fn what_has_not_gone(user: &Onlooker<'_>) {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use keelson_sandbox::wait_for;
+use keelson_sandbox::{Fault, wait_for};
 use serde_json::{Value, json};
 
-use super::shadow_nodes::as_if_karpenters;
+use super::shadow_nodes::{as_if_karpenters, report_failed_trial};
 use crate::autoscaler::fleet::*;
 use crate::autoscaler::manifests::*;
 use crate::autoscaler::moves::*;
@@ -111,6 +111,11 @@ async fn the_nodes_that_are_listed_are_those_that_then_change() {
     assert_eq!(retagged, Vec::from_iter(replicas.iter().map(|it| json!([instance_id(it), ["team"]]))));
     assert_eq!(marked(&fleet).await, Marks::new());
 
+    an_outage_is_not_taken_for_no_drift(&fleet, &edits[1]).await;
+    report_failed_trial(&fleet, "general").await;
+    let (_, halted, _) = plan(&fleet, &edits[..1]).await;
+    assert_eq!(halted["drifted"][0]["heldBy"]["reason"], "CreateFleetAuthCheckFailed");
+
     let _controller = fleet.controller();
     let is_taken_over = |it: &Value| !annotation(it, "keelson.dev/ec2nodeclass-fields").is_empty();
     wait_for("the takeover", async || fleet.list(CLAIMS, "").await, |all| all.iter().all(is_taken_over))
@@ -133,6 +138,19 @@ async fn the_nodes_that_are_listed_are_those_that_then_change() {
         json!([reverted["drifted"], reverted["restored"]]),
         json!([[], [name(&batch[0]), name(&wide[0])]])
     );
+}
+
+/// Without SSM a class stays ready, on the images in its status. Without subnets it does not.
+async fn an_outage_is_not_taken_for_no_drift(fleet: &Fleet, class: &Value) {
+    for action in ["GetParameter", "DescribeSubnets"] {
+        fleet.gateway().inject(action, Fault::error("ServiceUnavailable"));
+        let command = fleet.command(KEELSON).args(["plan", "--cluster-name=sandbox", "-f", "-"]);
+        let output = command.stdin(class.to_string()).output().await.unwrap();
+        fleet.gateway().clear_faults();
+        let texts = ["cannot tell which nodes would drift", "EC2NodeClass disks", action];
+        assert!(texts.iter().all(|text| output.stderr.contains(text)), "{}{}", output.stdout, output.stderr);
+        assert_eq!(output.status.code(), Some(1));
+    }
 }
 
 async fn a_class_may_wait_for_objects_of_the_same_plan(fleet: &Fleet) {

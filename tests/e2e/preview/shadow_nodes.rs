@@ -86,6 +86,21 @@ pub async fn as_if_karpenters(fleet: &Fleet) {
     }
 }
 
+/// Leaves the class as a controller does whose dry run was denied.
+pub async fn report_failed_trial(fleet: &Fleet, class: &str) {
+    let mut conditions = fleet.get(CLASSES, class).await["status"]["conditions"].as_array().unwrap().clone();
+    let trial = conditions.iter_mut().find(|it| it["type"] == "ValidationSucceeded").unwrap();
+    *trial = merged(
+        trial.clone(),
+        json!({"status": "False", "reason": "CreateFleetAuthCheckFailed", "message": "denied"}),
+    );
+    let patch = json!({"status": {"conditions": conditions}});
+    let patch = format!("--patch={patch}");
+    let command =
+        fleet.kubectl(["patch", "ec2nodeclass", class, "--subresource=status", "--type=merge", &patch]);
+    command.run().await.unwrap();
+}
+
 pub fn node_of(claim: &Value) -> String {
     text_of(&claim["status"]["nodeName"])
 }
@@ -109,6 +124,10 @@ async fn a_shadow_says_what_a_controller_then_does_and_writes_nothing() {
 
     let leak = leaked_instance(&fleet).await;
     as_if_karpenters(&fleet).await;
+    // Karpenter's CRDs have none of keelson's own fields.
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/disruption/properties/rotateBefore";
+    let patch = json!([{"op": "remove", "path": path}]);
+    fleet.run(&format!("patch crd nodepools.karpenter.sh --type=json --patch={patch}")).await;
     let kubeconfig = read_only_credentials(&fleet).await;
     fleet.run("delete deployment idle").await;
     fleet
@@ -160,12 +179,17 @@ async fn a_shadow_says_what_a_controller_then_does_and_writes_nothing() {
         wait_for(line, async || shadow.http("/metrics").1, |metrics| metrics.contains(line)).await.unwrap();
     }
 
-    let (told, first) = (shadow.log(), rounds(&shadow));
+    let told = shadow.log();
+    // Each write brings Karpenter's hashes back into the shadow's cache.
+    fleet.run("annotate nodeclaims --all example.com/written=again").await;
+    let first = rounds(&shadow);
     wait_for("two more rounds", async || rounds(&shadow), |count| *count >= first + 2).await.unwrap();
     assert_eq!(shadow.log(), told, "nothing has changed, so nothing is said");
     shadow.terminate().await.unwrap();
     // A write would be refused unsent, and only the log would show it.
-    for line in shadow.log().lines().filter(|line| !line.contains(NO_PRICING_API)) {
+    let is_expected =
+        |line: &str| line.contains(NO_PRICING_API) || line.contains("spec.disruption.rotateBefore");
+    for line in shadow.log().lines().filter(|line| !is_expected(line)) {
         assert!(line.contains(r#""level":"INFO""#) && !line.contains("only reads"), "{line}");
     }
     assert_only_read(&fleet);

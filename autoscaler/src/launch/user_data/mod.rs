@@ -40,8 +40,12 @@ pub enum UserDataError {
     TooLarge(usize),
     #[error("{0:?} cannot be given to the kubelet: it has a character that its flags cannot carry")]
     BadFlag(String),
-    #[error("spec.userData would end early, because {0:?} has the tag </powershell>")]
-    EndsEarly(String),
+    #[error("spec.userData would end early, because its line {0} has the tag </powershell>")]
+    EndsEarly(usize),
+    #[error(
+        "the user data would end early, because an option of the bootstrap script has the tag </powershell>"
+    )]
+    OptionEndsEarly,
 }
 
 impl From<UserDataError> for Fault {

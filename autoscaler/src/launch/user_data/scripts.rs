@@ -57,14 +57,18 @@ pub fn powershell(
         .collect();
     // A script that was written for EC2 itself has the tags already.
     let bare = own.trim().strip_prefix("<powershell>").and_then(|rest| rest.strip_suffix(POWERSHELL_END));
-    let script = format!(
-        "{}\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\"{options}",
-        bare.unwrap_or(own)
-    );
-    match script.lines().find(|line| line.to_ascii_lowercase().contains(POWERSHELL_END)) {
-        Some(line) => Err(UserDataError::EndsEarly(keelson_runtime::util::shorten(line, 80))),
-        None => Ok(format!("<powershell>\n{script}\n{POWERSHELL_END}")),
+    let (script, ends) =
+        (bare.unwrap_or(own), |text: &str| text.to_ascii_lowercase().contains(POWERSHELL_END));
+    if ends(script) {
+        // The line itself may hold a secret, and errors are logged.
+        return Err(UserDataError::EndsEarly(own.lines().take_while(|line| !ends(line)).count() + 1));
     }
+    if ends(&options) {
+        return Err(UserDataError::OptionEndsEarly);
+    }
+    Ok(format!(
+        "<powershell>\n{script}\n& \"$env:ProgramFiles\\Amazon\\EKS\\Start-EKSBootstrap.ps1\"{options}\n{POWERSHELL_END}"
+    ))
 }
 
 /// PowerShell ends a literal at typographic quotes too.

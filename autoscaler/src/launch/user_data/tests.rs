@@ -166,10 +166,13 @@ fn windows_has_one_block_that_ends_with_the_bootstrap_script() {
     for own in ["Write-Host hi", " <powershell>Write-Host hi</powershell>\n"] {
         assert_eq!(render_full(AmiFamily::Windows2022, own).unwrap(), expected);
     }
-    assert!(matches!(
-        render_full(AmiFamily::Windows2022, "a\n</PowerShell>\nb"),
-        Err(UserDataError::EndsEarly(_))
-    ));
+    for (own, line) in [("a\n</PowerShell>\nb", 2), ("\n<powershell>\nsecret</powershell>\n</powershell>", 3)]
+    {
+        assert_eq!(render_full(AmiFamily::Windows2022, own), Err(UserDataError::EndsEarly(line)));
+    }
+    let cluster = ClusterAccess { name: "</powershell>".into(), ..fixture::cluster_access() };
+    let refused = render(&of_family(AmiFamily::Windows2019, ""), &cluster, &Registration::default());
+    assert_eq!(refused, Err(UserDataError::OptionEndsEarly));
     let cluster = ClusterAccess { name: "a'\u{2019}$b".into(), ..fixture::cluster_access() };
     let text = render(&of_family(AmiFamily::Windows2019, ""), &cluster, &Registration::default()).unwrap();
     assert!(text.contains("-EKSClusterName 'a''\u{2019}\u{2019}$b' "), "{text}");

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use super::{Explanation, REPORTED, State, not_found};
 use crate::claim;
 use crate::cluster::{ClaimExt, Cluster, NodeExt, is_foreign};
-use crate::disruption::{self, CHOICES, Outlook, Stay};
+use crate::disruption::{self, CHOICES, Outlook, Searcher, Stay};
 use crate::fault::Fault;
 use crate::preview::{Preview, health, launches};
 use crate::provision;
@@ -57,7 +57,7 @@ impl Preview {
         self.judge_drift().await;
         self.forecast().await?;
         let resizes = provision::resizes(&self.shared).await;
-        let outlook = disruption::outlook(&self.shared).await;
+        let outlook = disruption::outlook(&self.shared, &mut Searcher::default()).await;
         let answer = if resizes.iter().flat_map(|it| &it.removed).any(|it| it.name_any() == claim.name_any())
         {
             let message = "keelson would remove it now: its pool has more nodes than replicas";
@@ -65,6 +65,7 @@ impl Preview {
         } else {
             by_outlook(&claim, &outlook, &subject)
         };
+        let answer = answer.because(self.reports_on_pool(claim.pool()));
         Ok(answer.because(facts(&self.shared.cluster(), &claim, &outlook)))
     }
 }
