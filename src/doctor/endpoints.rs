@@ -13,7 +13,7 @@ use keelson_runtime::manager::Manager;
 use keelson_runtime::metrics::Metrics;
 
 use super::check::{Area, Check};
-use super::identity::Identity;
+use super::identity::{self, Identity};
 use super::setup::Setup;
 use crate::services::SERVICES;
 
@@ -76,11 +76,10 @@ fn of_the_autoscaler<'a>(setup: &Setup, aws: &'a Aws) -> BTreeMap<&'static str, 
         let cluster = aws_sdk_eks::Client::new(config).describe_cluster().name(name);
         add(send(aws, "eks", "DescribeCluster", move || cluster.clone().send()));
     }
-    if let Some(queue) = options.interruption_queue.as_deref().filter(|queue| !queue.is_empty()) {
-        // A URL ends in the name. Only the name is sent, since the Deployment must not choose where credentials go.
-        let url = aws_sdk_sqs::Client::new(config)
-            .get_queue_url()
-            .queue_name(queue.rsplit('/').next().unwrap_or(queue));
+    if let Some((name, owner)) = options.interruption_queue.as_deref().and_then(queue) {
+        // A URL is not called, since the Deployment must not choose where credentials go.
+        let url = aws_sdk_sqs::Client::new(config).get_queue_url().queue_name(name);
+        let url = url.set_queue_owner_aws_account_id(owner.map(str::to_owned));
         add(send(aws, "sqs", "GetQueueUrl", move || url.clone().send()));
     }
     if options.enable_zonal_shift {
@@ -102,6 +101,21 @@ fn of_the_autoscaler<'a>(setup: &Setup, aws: &'a Aws) -> BTreeMap<&'static str, 
         add(send(aws, "pricing", "GetProducts", move || products.clone().send()));
     }
     probes
+}
+
+/// The name of a queue, and the account that its URL has before that.
+pub fn queue(name_or_url: &str) -> Option<(&str, Option<&str>)> {
+    let mut parts = name_or_url.trim_end_matches('/').rsplit('/');
+    let name = parts.next().filter(|name| !name.is_empty())?;
+    Some((name, parts.next().filter(|it| it.len() == 12 && it.bytes().all(|it| it.is_ascii_digit()))))
+}
+
+/// The account of the interruption queue, if it is not the user's.
+fn foreign_queue_owner(setup: &Setup, identity: &Identity) -> Option<String> {
+    let options = setup.options().autoscaler();
+    let owner = queue(options.interruption_queue.as_deref()?)?.1?;
+    let caller = identity.caller.as_ref()?.as_ref().ok()?;
+    (owner != identity::account(caller)).then(|| owner.to_owned())
 }
 
 fn send<'a, T, E: Into<Failure>, F: Future<Output = Result<T, E>>>(
@@ -127,6 +141,7 @@ impl Probes {
 
     pub fn checks(&self, setup: &Setup, identity: &Identity) -> Result<Vec<Check>> {
         setup.aws()?;
+        let owner = foreign_queue_owner(setup, identity);
         let sts = identity.caller.iter().map(|caller| ("sts", caller.as_ref().err()));
         let (mut answering, mut unasked, mut checks) = (Vec::new(), Vec::new(), Vec::new());
         for (service, error) in sts.chain(self.0.iter().map(|(service, it)| (*service, it.as_ref().err()))) {
@@ -134,6 +149,14 @@ impl Probes {
             match error.map(|error| (error, verdict(service, error, identity))) {
                 Some((error, _)) if error.cause == Cause::Credentials && is_signed_out => {
                     unasked.push(service)
+                }
+                // Its policy may admit the controller alone, and SQS hides a queue from those it does not admit.
+                Some((error, _)) if service == "sqs" && !error.cause.is_passing() && owner.is_some() => {
+                    let owner = owner.as_deref().unwrap_or_default();
+                    checks.push(Check::unchecked(
+                        Area::Endpoints,
+                        format!("the queue of the account {owner}: {error}"),
+                    ))
                 }
                 Some((_, Some(check))) => checks.push(check),
                 _ => answering.push(service),

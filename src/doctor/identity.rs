@@ -109,18 +109,27 @@ async fn role(setup: &Setup) -> Result<(String, &'static str)> {
     if let Some(arn) = variable("AWS_ROLE_ARN").and_then(|it| it.value.as_ref()) {
         return checked(arn, "AWS_ROLE_ARN");
     }
+    // EKS's webhook gives a pod that has both only its Pod Identity.
+    let associated =
+        async { pod_identity(&impatient(setup)?, setup.cluster_name()?, &namespace, name).await }.await;
+    let source = match &associated {
+        Ok(Some(arn)) => return Ok((arn.clone(), "Pod Identity")),
+        Ok(None) => "its service account's annotation",
+        Err(why) if why.downcast_ref::<AwsError>().is_some_and(|it| it.cause.is_passing()) => {
+            "its service account's annotation, unless it has a Pod Identity: EKS does not answer"
+        }
+        Err(_) => {
+            "its service account's annotation, unless it has a Pod Identity, which could not be looked up"
+        }
+    };
     let api = Api::<ServiceAccount>::namespaced(client.clone(), &namespace);
     let account =
         call(&format!("read the service account {namespace}/{name}"), api.get_metadata(name)).await?;
     if let Some(arn) = account.annotations().get(ROLE_ANNOTATION) {
-        return checked(arn, "its service account's annotation");
+        return checked(arn, "its service account's annotation").map(|(arn, _)| (arn, source));
     }
-    let associated = pod_identity(&impatient(setup)?, setup.cluster_name()?, &namespace, name).await;
-    let arn = associated.context("its service account names none")?;
-    Ok((
-        arn.context("its service account has neither an annotation nor a Pod Identity association")?,
-        "Pod Identity",
-    ))
+    associated.context("its service account names none")?;
+    bail!("its service account has neither an annotation nor a Pod Identity association")
 }
 
 async fn pod_identity(aws: &Aws, cluster: &str, namespace: &str, account: &str) -> Result<Option<String>> {

@@ -99,7 +99,7 @@ async fn in_aws(setup: &Setup, options: &Options) -> Vec<Check> {
         (Area::Credentials, async { identity.checks() }.boxed_local()),
         (Area::Endpoints, async { probes.checks(setup, &identity) }.boxed_local()),
         (Area::Iam, permissions::check(setup, &identity, &probes).boxed_local()),
-        (Area::Nodes, nodes::check(setup, &probes).boxed_local()),
+        (Area::Nodes, nodes::check(setup, &identity, &probes).boxed_local()),
         (Area::Unowned, objects::unowned(setup, &probes).boxed_local()),
     ];
     each(areas, options.timeout).await

@@ -23,6 +23,7 @@ const SIMULATE: Operation = Operation::read("iam", "SimulatePrincipalPolicy");
 const AT_ONCE: usize = 3;
 const MOST_PAGES: usize = 100;
 const NAMED: usize = 8;
+const SCP: &str = "the service control policy";
 
 /// One action on one resource, which the simulator does not allow.
 struct Denial {
@@ -36,7 +37,7 @@ struct Denial {
 pub async fn check(setup: &Setup, identity: &Identity, probes: &Probes) -> Result<Vec<Check>> {
     let aws = setup.aws()?;
     let Some(Ok(caller)) = &identity.caller else { bail!("your credentials could not be confirmed") };
-    let why = match simulated(setup, aws, identity, caller, probes).await {
+    let why = match simulated(setup, identity, caller, probes).await {
         Ok(checks) => return Ok(checks),
         Err(why) => why,
     };
@@ -69,14 +70,10 @@ pub async fn check(setup: &Setup, identity: &Identity, probes: &Probes) -> Resul
     Ok(checks)
 }
 
-async fn simulated(
-    setup: &Setup,
-    aws: &Aws,
-    identity: &Identity,
-    caller: &str,
-    probes: &Probes,
-) -> Result<Vec<Check>> {
+async fn simulated(setup: &Setup, identity: &Identity, caller: &str, probes: &Probes) -> Result<Vec<Check>> {
     probes.require("iam")?;
+    // A controller that does not use IAM has had no probe of it.
+    let aws = &endpoints::impatient(setup)?;
     let iam = aws_sdk_iam::Client::new(aws.config());
     let (principal, whose) = match (&identity.role, identity::assumed_role(caller)) {
         (Ok((role, _)), _) => (role.clone(), "the controller's role"),
@@ -90,11 +87,7 @@ async fn simulated(
         account: identity::account(&principal),
         cluster: setup.cluster_name().ok(),
         node_roles: join_all(names.iter().map(|name| role_named(aws, &iam, &principal, name))).await,
-        queue: options
-            .interruption_queue
-            .as_deref()
-            .and_then(|it| it.rsplit('/').next())
-            .filter(|it| !it.is_empty()),
+        queue: options.interruption_queue.as_deref().and_then(endpoints::queue),
         zonal_shift: options.enable_zonal_shift,
     };
     let mut samples = iam_policy::samples(&setup.chosen, &installed, SAMPLE)?;
@@ -104,7 +97,16 @@ async fn simulated(
     samples.retain(|it| installed.cluster.is_some() || !(is_of(it, "eks:") || is_of(it, "arc-zonal-shift:")));
     let (first, rest) = samples.split_first().context("no kind is chosen")?;
     // Alone, so that a user who may not simulate is denied once.
-    let mut denials = simulate(aws, &iam, &principal, first).await?;
+    let outcome = simulate(aws, &iam, &principal, first).await;
+    // IAM knows no role of another account, and the ARN of the user's own may be a guess.
+    if let (Err(error), Ok((role, source))) = (&outcome, &identity.role)
+        && error.cause == Cause::NotFound
+        && identity::account(role) == identity::account(caller)
+    {
+        let remedy = format!("create it, or correct the ARN, path included. It is given by {source}");
+        return Ok(vec![Check::failed(Area::Iam, format!("{whose} {role} does not exist"), remedy)]);
+    }
+    let mut denials = outcome?;
     let rest = futures::stream::iter(rest).map(|sample| simulate(aws, &iam, &principal, sample));
     denials.extend(rest.buffered(AT_ONCE).try_concat().await?);
     Ok(verdicts(&format!("{whose} {principal}"), &samples, &denials, &remedy(setup)))
@@ -134,11 +136,16 @@ fn verdicts(who: &str, samples: &[Sample], denials: &[Denial], remedy: &str) -> 
         };
         let message =
             format!("{who} is not allowed {}", name_some(&Vec::from_iter(actions.iter().map(on)), NAMED));
-        checks.push(Check::failed(
-            Area::Iam,
-            message,
-            by.map_or(remedy.to_owned(), |by| format!("lift {by}, which forbids it")),
-        ));
+        checks.push(match by {
+            // Under an SCP with conditions, the simulator can deny what is allowed, and name no missing key.
+            Some(SCP) => Check::warning(
+                Area::Iam,
+                format!("by IAM's simulator, which can misjudge {SCP}, {message}"),
+                format!("if real calls are denied too, lift {SCP}"),
+            ),
+            Some(by) => Check::failed(Area::Iam, message, format!("lift {by}, which forbids it")),
+            None => Check::failed(Area::Iam, message, remedy),
+        });
     }
     let actions: BTreeSet<_> =
         samples.iter().flat_map(|it| &it.actions).filter(|it| !unsure.contains(it)).collect();
@@ -232,7 +239,7 @@ fn denial(result: &EvaluationResult) -> Option<Denial> {
         }
     };
     let by = if result.organizations_decision_detail().is_some_and(|it| !it.allowed_by_organizations()) {
-        Some("the service control policy")
+        Some(SCP)
     } else if result
         .permissions_boundary_decision_detail()
         .is_some_and(|it| !it.allowed_by_permissions_boundary())
@@ -264,4 +271,27 @@ async fn node_roles(setup: &Setup) -> BTreeSet<String> {
     let classes =
         Objects::new(client, ApiResource::erase::<EC2NodeClass>(&())).all(None).await.unwrap_or_default();
     classes.iter().filter_map(|class| class.data["spec"]["role"].as_str()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_iam::types::OrganizationsDecisionDetail;
+
+    use super::*;
+    use crate::doctor::check::Status;
+
+    #[test]
+    fn a_denial_by_a_service_control_policy_is_a_warning_and_any_other_a_failure() {
+        for (is_allowed_by_organizations, status) in [(false, Status::Warning), (true, Status::Failed)] {
+            let detail =
+                OrganizationsDecisionDetail::builder().allowed_by_organizations(is_allowed_by_organizations);
+            let result = EvaluationResult::builder()
+                .eval_action_name("ec2:CreateVpc")
+                .eval_decision(PolicyEvaluationDecisionType::ImplicitDeny)
+                .organizations_decision_detail(detail.build());
+            let checks = verdicts("it", &[], &[denial(&result.build().unwrap()).unwrap()], "allow it");
+            assert_eq!(Vec::from_iter(checks.iter().map(|it| it.status)), [status]);
+            assert!(checks[0].message.contains("ec2:CreateVpc"));
+        }
+    }
 }

@@ -9,18 +9,55 @@ pub struct Partition {
     pub name: &'static str,
     region_prefix: &'static str,
     dns_suffix: &'static str,
+    /// Where IAM's one endpoint is.
+    pub iam_region: &'static str,
 }
 
 /// The last has every region that the others do not.
 static PARTITIONS: [Partition; 8] = [
-    Partition { name: "aws-cn", region_prefix: "cn-", dns_suffix: "amazonaws.com.cn" },
-    Partition { name: "aws-us-gov", region_prefix: "us-gov-", dns_suffix: "amazonaws.com" },
-    Partition { name: "aws-eusc", region_prefix: "eusc-", dns_suffix: "amazonaws.eu" },
-    Partition { name: "aws-iso", region_prefix: "us-iso-", dns_suffix: "c2s.ic.gov" },
-    Partition { name: "aws-iso-b", region_prefix: "us-isob-", dns_suffix: "sc2s.sgov.gov" },
-    Partition { name: "aws-iso-e", region_prefix: "eu-isoe-", dns_suffix: "cloud.adc-e.uk" },
-    Partition { name: "aws-iso-f", region_prefix: "us-isof-", dns_suffix: "csp.hci.ic.gov" },
-    Partition { name: "aws", region_prefix: "", dns_suffix: "amazonaws.com" },
+    Partition {
+        name: "aws-cn",
+        region_prefix: "cn-",
+        dns_suffix: "amazonaws.com.cn",
+        iam_region: "cn-north-1",
+    },
+    Partition {
+        name: "aws-us-gov",
+        region_prefix: "us-gov-",
+        dns_suffix: "amazonaws.com",
+        iam_region: "us-gov-west-1",
+    },
+    Partition {
+        name: "aws-eusc",
+        region_prefix: "eusc-",
+        dns_suffix: "amazonaws.eu",
+        iam_region: "eusc-de-east-1",
+    },
+    Partition {
+        name: "aws-iso",
+        region_prefix: "us-iso-",
+        dns_suffix: "c2s.ic.gov",
+        iam_region: "us-iso-east-1",
+    },
+    Partition {
+        name: "aws-iso-b",
+        region_prefix: "us-isob-",
+        dns_suffix: "sc2s.sgov.gov",
+        iam_region: "us-isob-east-1",
+    },
+    Partition {
+        name: "aws-iso-e",
+        region_prefix: "eu-isoe-",
+        dns_suffix: "cloud.adc-e.uk",
+        iam_region: "eu-isoe-west-1",
+    },
+    Partition {
+        name: "aws-iso-f",
+        region_prefix: "us-isof-",
+        dns_suffix: "csp.hci.ic.gov",
+        iam_region: "us-isof-south-1",
+    },
+    Partition { name: "aws", region_prefix: "", dns_suffix: "amazonaws.com", iam_region: "us-east-1" },
 ];
 
 impl Partition {
@@ -29,7 +66,7 @@ impl Partition {
         PARTITIONS.iter().find(|it| it.name == name).ok_or_else(|| format!("the partitions are {}", known()))
     }
 
-    fn of(region: &str) -> &'static Self {
+    pub fn of(region: &str) -> &'static Self {
         let [others @ .., rest] = &PARTITIONS;
         others.iter().find(|it| region.starts_with(it.region_prefix)).unwrap_or(rest)
     }

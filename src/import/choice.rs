@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::names;
 use super::survey::{Found, Network};
 
+const BALANCER_TAG: &str = "elbv2.k8s.aws/cluster";
 /// A tag that a manager puts on what it has made.
 const MANAGERS: [(&str, &str); 4] = [
     ("aws:eks:cluster-name", "EKS"),
     ("eks:eks-cluster-name", "EKS"),
-    ("elbv2.k8s.aws/cluster", "the AWS Load Balancer Controller"),
+    (BALANCER_TAG, "the AWS Load Balancer Controller"),
     ("GuardDutyManaged", "GuardDuty"),
 ];
 const ACK_TAG: &str = "services.k8s.aws/controller-version";
@@ -76,10 +77,19 @@ fn manager(found: &Found) -> Option<&'static str> {
     if is_set("requesterManaged") || is_set("operator.managed") || resource.text("serviceManaged").is_some() {
         return Some("an AWS service");
     }
-    if resource.text("groupName").is_some_and(|name| name.starts_with("k8s-elb-")) {
+    if is_of_a_service(resource) {
         return Some("a Service of type LoadBalancer");
     }
     MANAGERS.into_iter().find(|(key, _)| resource.tag(key).is_some()).map(|(_, manager)| manager)
+}
+
+fn is_of_a_service(group: &Resource) -> bool {
+    group.text("groupName").is_some_and(|name| name.starts_with("k8s-elb-"))
+}
+
+/// Whether a controller has made the security group for a load balancer.
+pub fn is_of_a_balancer(group: &Resource) -> bool {
+    is_of_a_service(group) || group.tag(BALANCER_TAG).is_some()
 }
 
 fn not_the_vpcs_own(found: &Found, vpc: &str) -> Option<String> {

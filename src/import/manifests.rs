@@ -17,8 +17,10 @@ use super::survey::{Found, Network};
 const IGNORE_TAGS: &str = "keelson.dev/ignore-tags";
 const IGNORE_FIELDS: &str = "keelson.dev/ignore-fields";
 const ACK_TAGS: &str = "services.k8s.aws/";
-/// How the AWS Load Balancer Controller marks the rules that it adds to the groups of nodes.
-const BALANCER_RULE: &str = "elbv2.k8s.aws/";
+/// How the AWS Load Balancer Controller and the cloud controller mark the rules that they add to the groups of nodes.
+const BALANCER_RULES: [&str; 2] = ["elbv2.k8s.aws/", "kubernetes.io/rule/"];
+/// Both choose the group to add them to by this tag.
+const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 const STACK_TAG: &str = "aws:cloudformation:stack-name";
 
 struct Object<'a> {
@@ -44,7 +46,7 @@ pub fn of(
 
     let (mut manifests, mut targets) = (Vec::new(), Vec::new());
     for object in &objects {
-        let mut manifest = manifest(object, &network.region, &ignored, &mut notes);
+        let mut manifest = manifest(object, network, &ignored, &mut notes);
         if let Some(namespace) = namespace {
             manifest["metadata"]["namespace"] = json!(namespace);
         }
@@ -76,6 +78,7 @@ fn objects<'a>(
         let name = match owner {
             Some(name) => name.to_owned(),
             None if found.is(&ec2::vpc::KIND) => stem.clone(),
+            None if found.is(&ec2::managed_prefix_list::KIND) => names::shared(&found.resource),
             None => names::wished(&found.resource, &stem),
         };
         Wish { kind: found.kind.name.kind, id: &found.resource.id, name, is_settled: owner.is_some() }
@@ -94,7 +97,12 @@ fn ignored_tags(default_tags: &[&str]) -> BTreeSet<String> {
     default_tags.iter().chain(&[ACK_TAGS]).map(pattern).collect()
 }
 
-fn manifest(object: &Object<'_>, region: &str, ignored: &BTreeSet<String>, notes: &mut Vec<String>) -> Value {
+fn manifest(
+    object: &Object<'_>,
+    network: &Network,
+    ignored: &BTreeSet<String>,
+    notes: &mut Vec<String>,
+) -> Value {
     let (Found { kind, resource }, mut spec) = (object.found, object.spec.clone());
     spec::drop_tags(&mut spec, |key| {
         ignored.iter().any(|it| it.strip_suffix('*').map_or(it == key, |start| key.starts_with(start)))
@@ -104,17 +112,16 @@ fn manifest(object: &Object<'_>, region: &str, ignored: &BTreeSet<String>, notes
         annotation::ADOPTION_POLICY: "adopt-or-create",
         annotation::ADOPTED: "true",
         annotation::ADOPTION_FIELDS: json!({kind.id_field: resource.id}).to_string(),
+        annotation::ONLY_ID: "true",
         annotation::DELETION_POLICY: "retain",
-        annotation::REGION: region,
+        annotation::REGION: network.region,
         IGNORE_TAGS: Vec::from_iter(ignored.iter().cloned()).join(","),
     });
-    let descriptions =
-        ["ipPermissions[].userIDGroupPairs[].description", "ipPermissions[].ipRanges[].description"];
-    if descriptions.iter().flat_map(|at| texts(resource, at)).any(|it| it.starts_with(BALANCER_RULE)) {
+    if let Some(sign) = sign_of_balancers(object.found, network) {
         path::remove(&mut spec, "ingressRules");
         annotations[IGNORE_FIELDS] = json!("ingressRules");
         notes.push(format!(
-            "{} {} leaves its ingress rules alone, because the AWS Load Balancer Controller edits them",
+            "{} {} leaves its ingress rules alone, because the controllers of load balancers may edit them: {sign}",
             kind.name.kind, object.name
         ));
     }
@@ -124,6 +131,28 @@ fn manifest(object: &Object<'_>, region: &str, ignored: &BTreeSet<String>, notes
         "metadata": {"name": object.name, "annotations": annotations},
         "spec": spec,
     })
+}
+
+/// What shows that a security group gets ingress rules as load balancers come and go.
+fn sign_of_balancers(found: &Found, network: &Network) -> Option<String> {
+    let group = Some(&found.resource).filter(|_| found.is(&ec2::security_group::KIND))?;
+    let sources = ["userIDGroupPairs", "ipRanges", "ipv6Ranges", "prefixListIDs"];
+    let places = sources.map(|source| format!("ipPermissions[].{source}[].description"));
+    let mut descriptions = places.iter().flat_map(|at| texts(group, at));
+    if let Some(mark) =
+        descriptions.find_map(|it| BALANCER_RULES.into_iter().find(|mark| it.starts_with(mark)))
+    {
+        return Some(format!("a rule's description starts with {mark}"));
+    }
+    let is_a_balancers = |id: &&str| {
+        network.resources.iter().any(|it| it.resource.id == *id && choice::is_of_a_balancer(&it.resource))
+    };
+    if let Some(id) = texts(group, "ipPermissions[].userIDGroupPairs[].groupID").find(is_a_balancers) {
+        return Some(format!("a rule names {id}, a load balancer's group"));
+    }
+    texts(group, "tags[].key")
+        .find(|key| key.starts_with(CLUSTER_TAG))
+        .map(|key| format!("it has the tag {key}"))
 }
 
 /// Puts references in place of the IDs of objects, and returns the indexes of those.
@@ -235,6 +264,35 @@ mod tests {
         assert!(
             notes.len() == 5 && notes.iter().zip(reasons).all(|(note, why)| note.contains(why)),
             "{notes:?}"
+        );
+    }
+
+    #[test]
+    fn each_sign_of_a_load_balancers_rules_is_seen_on_security_groups_alone() {
+        let found = |kind: &'static Kind, data| Found { kind, resource: Resource::new(kind, data).unwrap() };
+        let group = |data| found(&ec2::security_group::KIND, data);
+        let resources = vec![
+            group(json!({"groupID": "sg-elb", "groupName": "k8s-elb-a1"})),
+            group(json!({"groupID": "sg-web", "groupName": "web"})),
+        ];
+        let network =
+            Network { account: "1".into(), region: "us-east-1".into(), resources, other_names: Vec::new() };
+        let sign = |found| sign_of_balancers(&found, &network);
+        let with =
+            |source: &str, item| group(json!({"groupID": "sg-1", "ipPermissions": [{source: [item]}]}));
+        for source in ["userIDGroupPairs", "ipRanges", "ipv6Ranges", "prefixListIDs"] {
+            for text in ["kubernetes.io/rule/nlb/health=a1", "elbv2.k8s.aws/targetGroupBinding=shared"] {
+                assert!(sign(with(source, json!({"description": text}))).is_some(), "{source} {text}");
+            }
+            assert_eq!(sign(with(source, json!({"description": "offices"}))), None);
+        }
+        assert!(sign(with("userIDGroupPairs", json!({"groupID": "sg-elb"}))).unwrap().contains("sg-elb"));
+        assert_eq!(sign(with("userIDGroupPairs", json!({"groupID": "sg-web"}))), None);
+        let tags = json!([{"key": "kubernetes.io/cluster/prod", "value": "owned"}]);
+        assert!(sign(group(json!({"groupID": "sg-1", "tags": tags}))).unwrap().contains("cluster/prod"));
+        assert_eq!(
+            sign(found(&ec2::route_table::KIND, json!({"routeTableID": "rtb-1", "tags": tags}))),
+            None
         );
     }
 

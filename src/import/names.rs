@@ -1,6 +1,6 @@
 //! Object names that are readable, valid and unique in their kind, whatever the order of the resources.
 //!
-//! Each starts with the VPC's, since a manifest that had the name of another VPC's object would be an edit of that.
+//! Those of a VPC's own resources start with the VPC's, so that they seldom meet those of another VPC's objects.
 
 use std::collections::BTreeMap;
 
@@ -44,6 +44,13 @@ pub fn wished(resource: &Resource, stem: &str) -> String {
         None if stem.starts_with("vpc-") => resource.id.clone(),
         None => format!("{stem}-{}", id_prefix(&resource.id)),
     }
+}
+
+/// The name of a prefix list, which is the same for every VPC that uses it.
+pub fn shared(list: &Resource) -> String {
+    let own = [list.tag("Name"), list.text("prefixListName")];
+    let slug = own.into_iter().flatten().map(slug).find(|slug| !slug.is_empty());
+    slug.map_or_else(|| list.id.clone(), |slug| cut(&slug, LONGEST).to_owned())
 }
 
 /// In the order of the wishes. All that want one name get their IDs after it.

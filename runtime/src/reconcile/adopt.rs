@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::adoption::{self, Adoption, Policy};
 use super::baseline::{self, Baseline};
 use super::existence::Existence;
-use super::object::annotation::{ADOPTED, ADOPTION_FIELDS, ADOPTION_POLICY, READ_ONLY};
+use super::object::annotation::{ADOPTED, ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_ONLY};
 use super::pass::{Pass, Stop};
 use super::report::Sighting;
 use super::{converge, record, tags};
@@ -27,12 +27,24 @@ impl Pass<'_> {
         }
         self.check_place().await?;
         // What its own create made, or may have made, comes first.
-        if matches!(self.locate().await?, Existence::Found { .. } | Existence::Unsure) {
-            return Ok(());
+        match self.locate().await? {
+            Existence::Found { resource, .. } => {
+                return Ok(adoption::refuse_all_but_named(self.object(), &resource.id)?);
+            }
+            Existence::Unsure if adoption.only_id => {
+                return Err(self.unlisted(self.record().as_ref()).into());
+            }
+            Existence::Unsure => return Ok(()),
+            _ => {}
         }
         let Some(resource) = self.search(&adoption).await? else {
             return match adoption.policy {
                 Policy::Adopt => Err(missing(&adoption.id.unwrap_or_default()).into()),
+                Policy::AdoptOrCreate if adoption.only_id => {
+                    let id = adoption.id.unwrap_or_default();
+                    let why = format!("{id} does not exist, and under {ONLY_ID} it is not created again");
+                    Err(Problem::new(Reason::ResourceMissing, why).into())
+                }
                 Policy::AdoptOrCreate => Ok(()),
             };
         };
@@ -168,6 +180,9 @@ impl Pass<'_> {
 
     /// Once an object owns a resource, its annotations cannot move it to another.
     fn refuse_other_id(&self) -> Result<(), Problem> {
+        if let Some(own) = self.memory.created.as_deref().or(self.object().owned_id()) {
+            adoption::refuse_all_but_named(self.object(), own)?;
+        }
         match (Adoption::of(self.object()), self.object().owned_id()) {
             (Ok(Some(Adoption { policy: Policy::Adopt, id: Some(id), .. })), Some(own))
                 if !self.object().kind.is_same_id(&id, own) =>
@@ -184,7 +199,7 @@ impl Pass<'_> {
         let (kind, cluster) = (object.kind, &self.shared.context.cluster_name);
         if let Some(id) = adoption.id.as_ref().or(Baseline::untagged_id(object, cluster)?.as_ref()) {
             let named = manager.get(id).await?.filter(adoption::is_live);
-            if named.is_some() || adoption.policy == Policy::Adopt {
+            if named.is_some() || adoption.policy == Policy::Adopt || adoption.only_id {
                 return Ok(named);
             }
         }

@@ -3,7 +3,7 @@
 use keelson_api::karpenter::names::tag::NODE_CLASS;
 use serde_json::{Value, json};
 
-use super::object::annotation::{ADOPTION_FIELDS, ADOPTION_POLICY, READ_ONLY};
+use super::object::annotation::{ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_ONLY};
 use super::object::{Annotations, Object};
 use super::{DefaultTag, Scope, tags};
 use crate::kind::Change;
@@ -23,6 +23,8 @@ pub enum Policy {
 pub struct Adoption {
     pub policy: Policy,
     pub id: Option<String>,
+    /// No resource but that of `id` will do.
+    pub only_id: bool,
     /// The other adoption fields, which are spec fields.
     pub fields: Annotations,
 }
@@ -31,6 +33,7 @@ impl Adoption {
     pub fn of(object: Object<'_>) -> Result<Option<Self>, Problem> {
         let invalid = |place, why: String| Problem::new(Reason::InvalidSpec, why).at(place);
         let given = |name| object.annotation(name).filter(|value| !value.trim().is_empty());
+        let only_id = object.flag(ONLY_ID)?;
         let policy = match given(ADOPTION_POLICY) {
             Some("adopt") => Policy::Adopt,
             Some("adopt-or-create") => Policy::AdoptOrCreate,
@@ -39,6 +42,7 @@ impl Adoption {
             None if given(ADOPTION_FIELDS).is_some() && !object.is_read_only()? => {
                 return Err(invalid(ADOPTION_FIELDS, format!("needs {ADOPTION_POLICY} or {READ_ONLY}")));
             }
+            None if only_id => return Err(invalid(ONLY_ID, format!("needs {ADOPTION_POLICY}"))),
             None => return Ok(None),
         };
         let id_field = object.kind.id_field;
@@ -53,7 +57,10 @@ impl Adoption {
         if policy == Policy::Adopt && id.is_none() {
             return Err(invalid(ADOPTION_FIELDS, format!("adopt needs the resource's ID here, in {form}")));
         }
-        Ok(Some(Self { policy, id, fields }))
+        if only_id && id.is_none() {
+            return Err(invalid(ONLY_ID, format!("needs {id_field} in {ADOPTION_FIELDS}")));
+        }
+        Ok(Some(Self { policy, id, only_id, fields }))
     }
 
     /// `spec`, with the adoption fields laid over it.
@@ -92,6 +99,21 @@ impl Adoption {
         }
         Ok(spec)
     }
+}
+
+/// Under `only-id`, refuses an object whose resource `own` is not surely the one that it names.
+pub fn refuse_all_but_named(object: Object<'_>, own: &str) -> Result<(), Problem> {
+    if !object.flag(ONLY_ID)? {
+        return Ok(());
+    }
+    let named = Adoption::of(object)?.and_then(|adoption| adoption.id).unwrap_or_default();
+    if object.kind.is_same_id(&named, own) {
+        return Ok(());
+    }
+    let why = format!(
+        "names {named}, but this object has {own}. Apply its earlier manifest again, and give this one another name"
+    );
+    Err(Problem::new(Reason::InvalidSpec, why).at(ADOPTION_FIELDS))
 }
 
 pub fn is_live(resource: &Resource) -> bool {
@@ -151,6 +173,26 @@ mod tests {
             ("adopt-or-create", r#"{"widgetID": 1}"#, "a JSON object of strings"),
         ] {
             assert!(read(policy, fields).unwrap_err().contains(says), "{says}");
+        }
+    }
+
+    #[test]
+    fn only_id_refuses_another_resource_and_any_doubt_about_which_is_meant() {
+        let refusal = |only_id, fields| {
+            let annotations =
+                json!({ADOPTION_POLICY: "adopt-or-create", ADOPTION_FIELDS: fields, ONLY_ID: only_id});
+            let raw = object(json!({"metadata": {"annotations": annotations}}));
+            refuse_all_but_named(Object { kind: &WIDGET, raw: &raw }, "w-1").err().map(|it| it.message)
+        };
+        let (own, other) = (r#"{"widgetID": "w-1"}"#, r#"{"widgetID": "w-2"}"#);
+        assert_eq!([refusal("true", own), refusal("false", other)], [None, None]);
+        for (only_id, fields, says) in [
+            ("true", other, "names w-2, but this object has w-1"),
+            ("true", "{}", "needs widgetID"),
+            ("true", "w-1", "a JSON object"),
+            ("yes", own, "true or false"),
+        ] {
+            assert!(refusal(only_id, fields).unwrap().contains(says), "{says}");
         }
     }
 

@@ -10,17 +10,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::report::AWAITING;
-use super::{DeletionPolicy, brakes, spec};
+use super::{DeletionPolicy, adoption, brakes, spec};
 use crate::directory::{Entry, ObjectKey};
 use crate::kind::Kind;
 use crate::problem::{Problem, Reason};
 
-/// The annotations that ACK defines.
+/// The annotations that ACK defines, and one of keelson's that goes with them.
 pub mod annotation {
     pub const ADOPTED: &str = "services.k8s.aws/adopted";
     pub const ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
     pub const ADOPTION_POLICY: &str = "services.k8s.aws/adoption-policy";
     pub const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
+    pub const ONLY_ID: &str = "keelson.dev/only-id";
     pub const READ_ONLY: &str = "services.k8s.aws/read-only";
     pub const REGION: &str = "services.k8s.aws/region";
 
@@ -132,6 +133,9 @@ impl<'a> Object<'a> {
         let home =
             ["ownerAccountID", "region"].map(|name| self.status()["ackResourceMetadata"][name].as_str());
         let asks = !self.is_deleting() && self.is_read_only() == Ok(false);
+        // Those that were written with its manifest mean the resource that it names, not the one that it has.
+        let mistaken = self.owned_id().and_then(|own| adoption::refuse_all_but_named(self, own).err());
+        let mistaken = mistaken.map(|problem| problem.message);
         Entry {
             uid: self.uid().to_owned(),
             created: self.raw.metadata.creation_timestamp.as_ref().map(|time| time.0),
@@ -139,22 +143,24 @@ impl<'a> Object<'a> {
             id: self.id().map(str::to_owned),
             held: if self.kind.naming.is_some() { self.arn() } else { self.id() }.map(str::to_owned),
             home: home[0].zip(home[1]).map(|(account, region)| (account.to_owned(), region.to_owned())),
-            not_ready: self.not_ready(),
-            unsteady: self.not_ready().filter(|_| is_busy).or(awaited),
+            not_ready: self.not_ready().or(mistaken.clone()),
+            unsteady: self.not_ready().filter(|_| is_busy).or(awaited).or(mistaken),
             deleting: self.is_deleting(),
             paused: brakes::is_paused(self),
             lists: if asks { spec::exclusive_items(self) } else { Vec::new() },
         }
     }
 
-    /// A value that is neither true nor false is refused: a typo must not make a resource writable.
     pub fn is_read_only(self) -> Result<bool, Problem> {
-        match self.annotation(annotation::READ_ONLY).map(str::to_ascii_lowercase).as_deref() {
+        self.flag(annotation::READ_ONLY)
+    }
+
+    /// A value that is neither true nor false is refused: a typo must not make a resource writable.
+    pub(super) fn flag(self, name: &str) -> Result<bool, Problem> {
+        match self.annotation(name).map(str::to_ascii_lowercase).as_deref() {
             Some("true") => Ok(true),
             None | Some("false") => Ok(false),
-            Some(_) => {
-                Err(Problem::new(Reason::InvalidSpec, "must be true or false").at(annotation::READ_ONLY))
-            }
+            Some(_) => Err(Problem::new(Reason::InvalidSpec, "must be true or false").at(name)),
         }
     }
 

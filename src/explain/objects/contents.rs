@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use keelson_api::reference::Reference;
 use keelson_runtime::directory::ObjectKey;
 use keelson_runtime::path;
 use keelson_runtime::reconcile::inspect::View;
+use serde::Deserialize;
 
 use super::scene::Scene;
 use super::verdict;
@@ -67,7 +69,21 @@ fn links(scene: &Scene, vpc: &ObjectKey) -> (Links, Vec<ObjectKey>) {
     for object in scene.all() {
         let spec = &object.raw().data["spec"];
         let (mut named, mut names_a_vpc) = (BTreeSet::from_iter(object.targets()), false);
+        named.retain(|target| target.kind != vpc.kind);
         for reference in object.kind().references {
+            if reference.target == vpc.kind {
+                // Deeper in a spec, as in a rule, a VPC is a peer's.
+                if reference.at.contains('.') {
+                    continue;
+                }
+                let given = path::all(spec, reference.at)
+                    .into_iter()
+                    .filter_map(|it| Reference::deserialize(it).ok());
+                let home = object.key().namespace;
+                named.extend(given.filter_map(|it| {
+                    Some(ObjectKey::new(vpc.kind, it.namespace().unwrap_or(&home), it.name()?))
+                }));
+            }
             let parent = reference.at.rsplit_once('.').map_or("", |(parent, _)| parent);
             let ids = ["", "[]"]
                 .map(|each| path::all(spec, &format!("{parent}.{}{each}", reference.fills)))

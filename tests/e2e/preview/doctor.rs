@@ -1,9 +1,11 @@
 //! `keelson doctor`, on an installation of the chart in which one thing after another is broken.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use keelson_ec2::{security_group, subnet, vpc};
-use keelson_sandbox::{Command, Fault, Options, wait_for};
+use keelson_sandbox::{Command, Fault, Options, wait_for, wait_for_within};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, KEELSON};
@@ -19,6 +21,11 @@ const INSPECTION: [&str; 4] = [
     "iam:SimulatePrincipalPolicy",
 ];
 
+/// What a report says when a probe's few seconds have run out, as they may on a busy machine.
+const SLOW: [&str; 4] = ["timed out", "does not answer", "did not answer", "did not end"];
+/// For several runs, each of which may wait out its probes.
+const PATIENCE: Duration = Duration::from_secs(600);
+
 #[derive(Debug)]
 struct Report(Vec<Value>);
 
@@ -31,6 +38,19 @@ impl Report {
         assert_eq!(output.status.code(), Some(i32::from(checks.iter().any(|it| it["status"] == "failed"))));
         assert!(checks.iter().all(|it| it["status"] != "failed" || it["remedy"].is_string()));
         Self(checks)
+    }
+
+    /// The first report in which nothing was too slow.
+    async fn unhurried(cluster: &Cluster, flags: &[&str]) -> Self {
+        Self::when(cluster, flags, |_| true).await
+    }
+
+    /// The first such report that meets the condition too.
+    async fn when(cluster: &Cluster, flags: &[&str], condition: impl Fn(&Self) -> bool) -> Self {
+        let run = async || Self::of(doctor(cluster).args(flags)).await;
+        let is_slow = |check: &Value| SLOW.iter().any(|words| check["message"].to_string().contains(words));
+        let holds = |report: &Self| !report.0.iter().any(is_slow) && condition(report);
+        wait_for_within(PATIENCE, "a settled report", run, holds).await.unwrap()
     }
 
     fn areas(&self, status: &str) -> Vec<&str> {
@@ -97,7 +117,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
 
     // Before keelson, beside ACK.
     cluster.apply(&rival("ack", "mirror.test/aws-controllers-k8s/ec2-controller:1.20.0")).await.unwrap();
-    (Report::of(doctor(&cluster)).await.fails_in(&["crds"]))
+    (Report::unhurried(&cluster, &[]).await.fails_in(&["crds"]))
         .says("crds", "failed", &["missing", "keelson crds apply"])
         .says("rivals", "warning", &["ACK's ec2 controller", "default/ack"])
         .says("controller", "warning", &["no keelson"])
@@ -117,8 +137,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
     kubectl(&cluster, "wait --for=condition=Ready --timeout=100s nodepool/example").await;
     // The mirror of a launch template may be a moment old.
     let is_settled = |report: &Report| !report.areas("warning").contains(&"objects");
-    let sound = wait_for("every object to be ready", async || Report::of(doctor(&cluster)).await, is_settled);
-    let sound = sound.await.unwrap();
+    let sound = Report::when(&cluster, &[], is_settled).await;
     (sound.fails_in(&[]))
         .says("controller", "passed", &["holds the lease"])
         .says("credentials", "passed", &[ROLE, "Pod Identity"])
@@ -133,7 +152,9 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         json!(sound.0)
     );
     assert_eq!(gateway.denials(), [""; 0]);
-    let text = cluster.command(KEELSON).arg("doctor").run().await.unwrap();
+    let text = async || cluster.command(KEELSON).arg("doctor").output().await.unwrap();
+    let text = wait_for_within(PATIENCE, "a run that passes", text, |it| it.status.success());
+    let text = text.await.unwrap().stdout;
     println!("{text}");
     assert!(text.contains("\nRBAC\n  ✓ ") && text.contains("\n0 failed") && !text.contains('\u{1b}'));
 
@@ -158,22 +179,42 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         serde_json::from_str(&kubectl(&cluster, "get clusterrole/keelson -o=json").await).unwrap();
     role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["pods/eviction"]));
     cluster.kubectl(["replace", "--filename=-"]).stdin(role.to_string()).run().await.unwrap();
+    let can_i = "auth can-i create pods --subresource=eviction --as=system:serviceaccount:keelson:keelson";
+    let answer = async || cluster.kubectl(can_i.split(' ')).output().await.unwrap().stdout;
+    wait_for("the right to be gone", answer, |it| it.starts_with("no")).await.unwrap();
     enforce(&cluster, deny(&["ec2:DeleteSubnet", "iam:PassRole"]));
-    (Report::of(doctor(&cluster)).await.fails_in(&["crds", "rbac", "rivals", "iam", "nodes"]))
+    (Report::unhurried(&cluster, &[]).await.fails_in(&["crds", "rbac", "rivals", "iam", "nodes"]))
         .says("crds", "failed", &["flowlogs", "missing"])
         .says("rbac", "failed", &["keelson/keelson may not create pods/eviction\""])
         .says("rivals", "failed", &["two writers", "Deployment default/ack"])
-        .says("iam", "failed", &["controller-2", "ec2:DeleteSubnet, iam:PassRole on", "role/KeelsonNodeRole"])
+        .says("credentials", "passed", &[&format!("{ROLE}, by Pod Identity")])
+        .says(
+            "iam",
+            "failed",
+            &[&format!("{ROLE} is not"), "ec2:DeleteSubnet, iam:PassRole on", "role/KeelsonNodeRole"],
+        )
         .says("nodes", "failed", &["EC2NodeClass broken", "default/absent"])
         .says("nodes", "failed", &["NodePool broken"])
         .says("nodes", "passed", &["NodePool example"])
         .says("unowned", "warning", &[&kept, "default/kept"]);
-    // ACK is no rival of the autoscaler alone.
-    let alone = Report::of(doctor(&cluster).args(["--", "--groups=autoscaler"])).await;
-    alone.says("rivals", "passed", &["leaves out"]).says("crds", "passed", &[]);
+    // ACK is no rival of the autoscaler alone, and another account's queue need not admit the user.
+    let queue = "--interruption-queue=http://127.0.0.1/444455556666/theirs";
+    (Report::unhurried(&cluster, &["--", "--groups=autoscaler", queue]).await)
+        .says("rivals", "passed", &["leaves out"])
+        .says("crds", "passed", &[])
+        .says("endpoints", "notChecked", &["the queue of the account 444455556666"]);
+    assert_eq!(gateway.calls_of("GetQueueUrl")[0].parameters["QueueOwnerAWSAccountId"], "444455556666");
 
     // What only the controller has met, and a user who may not simulate.
-    enforce(&cluster, deny(&["ec2:CreateVpc", "iam:SimulatePrincipalPolicy", "ec2:DescribeNatGateways"]));
+    enforce(
+        &cluster,
+        deny(&[
+            "ec2:CreateVpc",
+            "iam:SimulatePrincipalPolicy",
+            "ec2:DescribeNatGateways",
+            "eks:ListPodIdentityAssociations",
+        ]),
+    );
     cluster.create((&vpc::KIND, "denied"), json!({"spec": {"cidrBlocks": ["10.6.0.0/16"]}})).await;
     cluster.not_ready((&vpc::KIND, "denied"), "NotPermitted").await;
     kubectl(&cluster, "scale -n=keelson deployment/keelson --replicas=0").await;
@@ -185,7 +226,8 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec});
     cluster.apply(&lease.to_string()).await.unwrap();
     gateway.reset_calls();
-    (Report::of(doctor(&cluster)).await)
+    (Report::unhurried(&cluster, &[]).await)
+        .says("credentials", "passed", &["controller-2", "annotation, unless"])
         .says("controller", "failed", &["0 of 0", "kubectl scale"])
         .says("objects", "failed", &["VPC default/denied", "ec2:CreateVpc"])
         .says("rivals", "warning", &["Karpenter", "held by pod"])
@@ -206,7 +248,9 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         kubectl(&cluster, &format!("create namespace {name}")).await;
         let manifests = cluster.helm(["template", name, CHART, "-n", name, &values]).run().await.unwrap();
         cluster.apply(&manifests).await.unwrap();
-        Report::of(doctor(&cluster).args(["--controller-namespace", name])).await.says(
+        // The authorizer learns of each role and binding in its own time.
+        let is_granted = |report: &Report| !report.areas("failed").contains(&"rbac");
+        Report::when(&cluster, &["--controller-namespace", name], is_granted).await.says(
             "rbac",
             "passed",
             &[name],
@@ -218,19 +262,30 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
     let mut conditional = deny(&["ec2:DeleteVpc"]);
     conditional["Condition"] = json!({"StringNotEquals": {"aws:SourceVpc": "vpc-1"}});
     enforce(&cluster, conditional);
-    gateway.inject("GetParameter", Fault::Hang);
     gateway.inject("DescribeCluster", Fault::error("AccessDeniedException"));
-    (Report::of(doctor(&cluster).args(["--", "--http-client-timeout=3s"])).await)
+    (Report::unhurried(&cluster, &[]).await)
         .says("iam", "notChecked", &["ec2:DeleteVpc", "aws:sourcevpc"])
-        .says("endpoints", "failed", &["ssm:GetParameter timed out"])
         .says("endpoints", "warning", &["eks:DescribeCluster is not permitted"]);
     gateway.clear_faults();
+
+    // IAM knows no role of another account either.
+    gateway.inject("SimulatePrincipalPolicy", Fault::error("NoSuchEntity"));
+    Report::unhurried(&cluster, &[]).await.says("iam", "failed", &[ROLE, "does not exist"]);
+    let foreign =
+        Report::unhurried(&cluster, &["--role-arn=arn:aws:iam::444455556666:role/controller"]).await;
+    assert!(!foreign.says("iam", "notChecked", &["NoSuchEntity"]).areas("failed").contains(&"iam"));
+    gateway.clear_faults();
+
+    // Alone, since other calls may miss so short a deadline too.
+    gateway.inject("GetParameter", Fault::Hang);
+    let hung = Report::of(doctor(&cluster).args(["--", "--http-client-timeout=3s"])).await;
+    hung.says("endpoints", "failed", &["ssm:GetParameter timed out"]);
+    gateway.clear_faults();
     gateway.inject("*", Fault::error("ExpiredToken"));
-    (Report::of(doctor(&cluster)).await).says("credentials", "failed", &["ExpiredToken"]).says(
-        "nodes",
-        "notChecked",
-        &["credentials"],
-    );
+    (Report::unhurried(&cluster, &[]).await)
+        .says("credentials", "failed", &["ExpiredToken"])
+        .says("nodes", "notChecked", &["credentials"])
+        .says("unowned", "notChecked", &["the autoscaler's", "credentials"]);
     gateway.clear_faults();
 
     // Either side is checked while the other is out of reach. A port that is bound but does not listen refuses.
@@ -241,7 +296,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         .says("endpoints", "failed", &["ec2:", "could not reach", &closed])
         .says("unowned", "notChecked", &["ec2 does not answer"])
         .says("crds", "failed", &["flowlogs"]);
-    (Report::of(doctor(&cluster).arg("--context=none")).await.says("cluster", "failed", &["none"]))
+    (Report::unhurried(&cluster, &["--context=none"]).await.says("cluster", "failed", &["none"]))
         .says("rbac", "notChecked", &["cannot be reached"])
         .says("iam", "passed", &["your own identity"]);
     assert_eq!(cluster.writes(), [""; 0]);

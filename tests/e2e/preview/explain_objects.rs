@@ -131,7 +131,12 @@ async fn references_lead_to_the_root_cause_and_referrers_to_what_holds_a_deletio
         .await
         .unwrap();
     cluster
-        .kubectl(["wait", "--for=condition=Established", "crd/ec2nodeclasses.karpenter.k8s.aws"])
+        .kubectl([
+            "wait",
+            "--for=condition=Established",
+            "--timeout=110s",
+            "crd/ec2nodeclasses.karpenter.k8s.aws",
+        ])
         .run()
         .await
         .unwrap();
@@ -157,5 +162,15 @@ async fn references_lead_to_the_root_cause_and_referrers_to_what_holds_a_deletio
             "└─ · In it",
         ]
     );
+
+    // A peer's group names the VPC in its rules, and is not in it.
+    let pairs = json!([{"groupRef": to(WEB.1), "vpcID": vpc}, {"groupRef": to(DB.1), "vpcRef": to(VPC.1)}]);
+    let rule = json!({"ipProtocol": "-1", "userIDGroupPairs": pairs});
+    let peer =
+        json!({"name": "peer", "description": "peer", "vpcID": "vpc-00000000", "ingressRules": [rule]});
+    cluster.create((WEB.0, "peer"), json!({"spec": peer})).await;
+    let said = explain(&cluster, VPC, &[]).await;
+    let contents = said.split_once("In it").unwrap().1;
+    assert!(contents.contains("default/web") && !contents.contains("default/peer"), "{said}");
     assert_eq!(cluster.writes(), [""; 0]);
 }

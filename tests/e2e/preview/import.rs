@@ -93,6 +93,8 @@ async fn build(cluster: &Cluster) -> Account<'_> {
         ("web", "groupId", &group("web")),
         ("db", "groupId", &group("db")),
         ("nodes", "groupId", &group("nodes")),
+        ("edge", "groupId", &group("edge")),
+        ("guard", "groupId", &group("guard")),
         ("balancer", "groupId", &group("k8s-traffic")),
         ("pcx", peering, "CreateVpcPeeringConnection VpcId=$vpc PeerVpcId=$other"),
         ("incoming", peering, "CreateVpcPeeringConnection VpcId=$third PeerVpcId=$vpc"),
@@ -151,7 +153,8 @@ async fn build(cluster: &Cluster) -> Account<'_> {
         ),
         &rule("web", "Groups.1.GroupId=$db"),
         &rule("web", "Groups.1.GroupId=$web"),
-        &rule("web", "Groups.1.GroupId=$balancer"),
+        &rule("web", "Groups.1.GroupId=$guard"),
+        &rule("edge", "Groups.1.GroupId=$balancer"),
         &rule("db", "Groups.1.GroupId=$web"),
         &rule("db", "PrefixListIds.1.PrefixListId=$offices"),
         &rule(
@@ -174,6 +177,7 @@ async fn build(cluster: &Cluster) -> Account<'_> {
         ("ack", "services.k8s.aws/controller-version", "ec2-1.20.0"),
         ("owned", "keelson.dev/cluster", "elsewhere"),
         ("owned", "keelson.dev/object", "team/owned"),
+        ("guard", "GuardDutyManaged", "true"),
         ("balancer", "elbv2.k8s.aws/cluster", "sandbox"),
     ] {
         it.tag(name, key, value).await;
@@ -227,7 +231,7 @@ async fn an_imported_network_is_adopted_with_nothing_but_ownership_tags_and_outl
     let list: Value = serde_json::from_str(&account.import(&["-o=json", "--", tags]).await.stdout).unwrap();
     let manifests = list["items"].as_array().unwrap();
 
-    let left_out = ["ack", "owned", "balancer", "incoming"];
+    let left_out = ["ack", "owned", "balancer", "guard", "incoming"];
     let outside = ["", "other", "third", "foreign", "spare", "tgw"];
     let expected = ids.iter().filter(|(name, _)| !left_out.contains(name) && !outside.contains(name));
     let expected: BTreeSet<_> = expected.map(|(_, id)| id.clone()).collect();
@@ -251,7 +255,16 @@ async fn an_imported_network_is_adopted_with_nothing_but_ownership_tags_and_outl
         })
     );
     assert_eq!(spec("nat")["allocationRef"], to("prod-eipalloc"));
-    assert_eq!(spec("nodes")["ingressRules"], Value::Null);
+    for name in ["nodes", "edge"] {
+        assert_eq!(spec(name)["ingressRules"], Value::Null);
+        assert!(
+            yaml.stderr.contains(&format!("prod-{name} leaves its ingress rules alone")),
+            "{}",
+            yaml.stderr
+        );
+    }
+    assert!(spec("web")["ingressRules"].is_array());
+    assert_eq!(name_of(&manifests[place("offices")]).1, "offices");
     // IDs remain where a kind has no reference, and in a list with something that is left out.
     let by_id = |name: &&&str| {
         let quoted = format!("ID\":\"{}\"", ids[**name]);
@@ -285,6 +298,21 @@ async fn an_imported_network_is_adopted_with_nothing_but_ownership_tags_and_outl
     let applied = cluster.apply(&again.stdout).await.unwrap();
     assert_eq!(applied.matches("unchanged").count(), manifests.len(), "{applied}");
 
+    // A manifest with the name of an object that has another resource changes nothing, nor does one that refers to it.
+    let [table, twin] = ["in", "twin"].map(|name| &manifests[place(name)]);
+    let mut collision = manifests[place("out")].clone();
+    collision["metadata"]["name"] = table["metadata"]["name"].clone();
+    cluster.apply(&collision.to_string()).await.unwrap();
+    let refusal = cluster.not_ready(name_of(table), "InvalidSpec").await;
+    assert!(refusal.contains(&ids["out"]) && refusal.contains(&ids["in"]), "{refusal}");
+    cluster.edit(name_of(twin), json!({"routeTableRefs": [to(name_of(table).1)]})).await;
+    cluster.not_ready(name_of(twin), "ReferenceNotReady").await;
+    cluster.edit(name_of(twin), json!({"routeTableRefs": null})).await;
+    cluster.ready(name_of(twin)).await;
+    cluster.apply(&table.to_string()).await.unwrap();
+    assert_eq!(cluster.ready(name_of(table)).await, ids["in"]);
+    assert_eq!(cluster.writes(), [""; 0]);
+
     cluster
         .kubectl(["delete", "--filename=-", "--wait=false"])
         .stdin(yaml.stdout.clone())
@@ -301,6 +329,10 @@ async fn an_imported_network_is_adopted_with_nothing_but_ownership_tags_and_outl
     let log = &manifests[place("subnet-log")];
     cluster.apply(&log.to_string()).await.unwrap();
     assert!(cluster.not_ready(name_of(log), "ResourceMissing").await.contains("is not created again"));
+    // Nor is a resource taken in its place that has its tags and its name.
+    let group = &manifests[place("db")];
+    cluster.apply(&group.to_string().replace(&ids["db"], "sg-0123456789abcdef0")).await.unwrap();
+    assert!(cluster.not_ready(name_of(group), "ResourceMissing").await.contains("sg-0123456789abcdef0"));
     assert_eq!(cluster.writes(), [""; 0]);
 
     for (id, says) in [("vpc-00000000", "does not exist in the account"), ("vpc-*", "must be an ID")] {
