@@ -1,0 +1,151 @@
+//! Starting a controller: its CRDs, its ServiceAccount and its flags. Nothing else differs between products.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use keelson_sandbox::{Port, Process, Sandbox, wait_for};
+use serde_json::Value;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::Settings;
+
+const NAMESPACE: &str = "kube-system";
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Product {
+    Keelson,
+    /// ACK's EC2 controller
+    Ack,
+    /// Karpenter's AWS provider
+    Karpenter,
+}
+
+impl Product {
+    pub fn runs_networks(self) -> bool {
+        self != Self::Karpenter
+    }
+
+    pub fn runs_nodes(self) -> bool {
+        self != Self::Ack
+    }
+
+    /// What it takes to run in the sandbox. The environment points every AWS client at the gateway.
+    fn flags(self, sandbox: &Sandbox, api_server: &str, [health, metrics]: &[Port; 2]) -> Vec<String> {
+        let addresses = [format!("--healthz-addr={health}"), format!("--metrics-addr={metrics}")];
+        let autoscaler = [
+            format!("--cluster-name={}", sandbox.cluster_name()),
+            format!("--cluster-endpoint={api_server}"),
+            format!("--leader-election-namespace={NAMESPACE}"),
+            // The sandbox has no Pricing API.
+            "--isolated-vpc=true".to_owned(),
+        ];
+        match self {
+            Self::Keelson => [&["run".to_owned()][..], &addresses, &autoscaler].concat(),
+            Self::Ack => {
+                let aws = [
+                    format!("--aws-endpoint-url={}", sandbox.aws_endpoint()),
+                    format!("--aws-identity-endpoint-url={}", sandbox.aws_endpoint()),
+                    "--allow-unsafe-aws-endpoint-urls".to_owned(),
+                ];
+                [&addresses[..], &aws].concat()
+            }
+            Self::Karpenter => {
+                let ports = [
+                    format!("--health-probe-port={}", health.number()),
+                    format!("--metrics-port={}", metrics.number()),
+                ];
+                [&ports[..], &autoscaler].concat()
+            }
+        }
+    }
+
+    fn tuning(self) -> Vec<String> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        match self {
+            Self::Keelson => Vec::new(),
+            Self::Ack => vec!["--reconcile-default-max-concurrent-syncs=20".to_owned()],
+            Self::Karpenter => vec![
+                "--kube-client-qps=1000".to_owned(),
+                "--kube-client-burst=2000".to_owned(),
+                format!("--cpu-requests={}", 1000 * cores),
+                "--disable-cluster-state-observability=true".to_owned(),
+            ],
+        }
+    }
+}
+
+pub struct Controller {
+    pub process: Process,
+    _ports: [Port; 2],
+}
+
+impl Controller {
+    /// Returns once it says that it is ready.
+    pub async fn start(sandbox: &Sandbox, settings: &Settings, scenario_flags: &[String]) -> Result<Self> {
+        let own_crds = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crds");
+        let crds = settings.crds.as_ref().unwrap_or(&own_crds);
+        sandbox.kubectl(["create", "-f"]).arg(crds).run().await?;
+        sandbox.kubectl(["wait", "--for=condition=Established", "crds", "--all"]).run().await?;
+        let (kubeconfig, api_server) = service_account(sandbox).await?;
+
+        let (product, ports) = (settings.product, [Port::claim()?, Port::claim()?]);
+        let process = sandbox
+            .command(std::path::absolute(&settings.controller)?)
+            .args(product.flags(sandbox, &api_server, &ports))
+            .args(if settings.tuned { product.tuning() } else { Vec::new() })
+            .args(scenario_flags)
+            .args(&settings.flags)
+            .env("KUBECONFIG", kubeconfig)
+            .env("ACK_SYSTEM_NAMESPACE", NAMESPACE)
+            .spawn()?;
+        let probe = async || readiness(&ports[0]).await.unwrap_or_else(|error| error.to_string());
+        tokio::select! {
+            ready = wait_for("the controller's /readyz", probe, |line| line.ends_with("200 OK")) => drop(ready?),
+            ended = failure(&process) => ended?,
+        }
+        Ok(Self { process, _ports: ports })
+    }
+}
+
+/// Returns only when the process has ended, with its last words.
+pub async fn failure(process: &Process) -> Result<()> {
+    loop {
+        if let Some(status) = process.exit_status() {
+            bail!(
+                "the controller ended ({status}): {:.500}",
+                process.log().lines().last().unwrap_or_default()
+            );
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// A kubeconfig whose requests are audited, and the API server's URL.
+async fn service_account(sandbox: &Sandbox) -> Result<(PathBuf, String)> {
+    let create =
+        async |words: &str| sandbox.kubectl(["create", "-n", NAMESPACE]).args(words.split(' ')).run().await;
+    create("serviceaccount bench").await?;
+    create(&format!(
+        "clusterrolebinding bench --clusterrole=cluster-admin --serviceaccount={NAMESPACE}:bench"
+    ))
+    .await?;
+    let mut config: Value = serde_json::from_slice(&fs::read(sandbox.kubeconfig())?)?;
+    config["users"][0]["user"]["token"] = create("token bench --duration=168h").await?.trim().into();
+    let path = sandbox.directory().join("controller-kubeconfig");
+    fs::write(&path, config.to_string())?;
+    let server =
+        config["clusters"][0]["cluster"]["server"].as_str().context("the kubeconfig has no server")?;
+    Ok((path, server.to_owned()))
+}
+
+/// The status line of the reply.
+async fn readiness(port: &Port) -> std::io::Result<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(port.to_string()).await?, String::new());
+    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
+    stream.read_to_string(&mut reply).await?;
+    Ok(reply.lines().next().unwrap_or_default().to_owned())
+}

@@ -1,0 +1,229 @@
+//! What is asked of a controller, and what is measured meanwhile.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use keelson_sandbox::Options;
+use tokio::time::{sleep, timeout};
+
+use crate::account::{self, Fleet};
+use crate::controller::Product;
+use crate::report::{Figures, figures};
+use crate::trial::{self, Trial, WARM_UP};
+use crate::workloads::{self, SERVICES, TRACE_CPU, TRACE_GPU, Workload, scaled};
+use crate::{Settings, network};
+
+const LAUNCHES: &[&str] = &["CreateFleet", "RunInstances"];
+const FLEET_CHANGES: &[&str] = &["CreateFleet", "RunInstances", "TerminateInstances"];
+/// 1,000 objects.
+const MANY_NETWORKS: usize = 25;
+const RESYNCS: u32 = 2;
+const IDLE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Scenario {
+    /// A network of 40 objects, from one apply to all Ready
+    Network,
+    /// One resync of 1,000 settled objects
+    Resync,
+    /// The hourly price once every pod runs, for three workloads
+    Price,
+    /// One pod, to the launch call
+    Launch,
+    /// 5,000 pods, to the last launch call
+    Burst,
+    /// Price, evictions and time after halving a workload
+    Settle,
+    /// Memory and CPU with no objects
+    Idle,
+    /// Memory and CPU for 1,000 EC2 objects and 5,000 pods on 500 nodes; a peer does its own half
+    Footprint,
+}
+
+impl Scenario {
+    pub fn suits(self, product: Product) -> bool {
+        match self {
+            Self::Network | Self::Resync => product.runs_networks(),
+            Self::Price | Self::Launch | Self::Burst | Self::Settle => product.runs_nodes(),
+            Self::Idle | Self::Footprint => true,
+        }
+    }
+
+    pub async fn run(self, settings: &Settings) -> Result<Figures> {
+        match self {
+            Self::Network => trial::run(settings, Options::api_only(), &[], one_apply).await,
+            Self::Resync => resync(settings).await,
+            Self::Price => prices(settings).await,
+            Self::Launch => trial::run(settings, Options::default(), &[], launch).await,
+            Self::Burst => trial::run(settings, Options::default(), &[], burst).await,
+            Self::Settle => trial::run(settings, Options::default(), &[], settle).await,
+            Self::Idle => trial::run(settings, Options::api_only(), &[], idle).await,
+            Self::Footprint => trial::run(settings, Options::default(), &[], footprint).await,
+        }
+    }
+}
+
+async fn one_apply(trial: &Trial<'_>) -> Result<Figures> {
+    let objects = network::manifests(scaled(1, trial.settings.scale));
+    let start = trial.start()?;
+    establish(trial, &objects).await?;
+    let own =
+        figures([("objects", objects.len() as f64), ("seconds", start.instant.elapsed().as_secs_f64())]);
+    Ok([own, trial.costs(&start, 1)?].concat())
+}
+
+async fn resync(settings: &Settings) -> Result<Figures> {
+    let networks = scaled(MANY_NETWORKS, settings.scale);
+    // A controller that cannot get through its objects in one period would seem to make fewer calls.
+    let period = Duration::from_millis(300 * (networks * network::OBJECTS) as u64).as_secs().max(20);
+    let flags = [format!("--reconcile-default-resync-seconds={period}")];
+    let period = Duration::from_secs(period);
+    trial::run(settings, Options::api_only(), &flags, async |trial| {
+        let objects = network::manifests(networks);
+        establish(trial, &objects).await?;
+        sleep(period).await;
+        let start = trial.start()?;
+        sleep(RESYNCS * period).await;
+        let own = figures([("objects", objects.len() as f64), ("period in seconds", period.as_secs_f64())]);
+        let costs = trial.costs(&start, RESYNCS)?;
+        trial.cluster.until_ready(&objects).await?;
+        Ok([own, costs].concat())
+    })
+    .await
+}
+
+async fn prices(settings: &Settings) -> Result<Figures> {
+    let mut all = Figures::new();
+    for (name, table) in [("services", SERVICES), ("trace-cpu", TRACE_CPU), ("trace-gpu", TRACE_GPU)] {
+        let workload = Workload::from_table(table, settings.scale)?;
+        let own = trial::run(settings, Options::default(), &[], async |trial| {
+            open_pool(trial, workload.has_gpus()).await?;
+            establish(trial, &workload.manifests()).await?;
+            fleet_figures(trial, &workload).await
+        });
+        all.extend(
+            own.await.context(name)?.into_iter().map(|(figure, value)| (format!("{name}: {figure}"), value)),
+        );
+    }
+    Ok(all)
+}
+
+async fn launch(trial: &Trial<'_>) -> Result<Figures> {
+    open_pool(trial, false).await?;
+    let (pod, start) = ([workloads::lone_pod()], trial.start()?);
+    trial.cluster.apply(&pod).await?;
+    trial.within("a launch", async { Ok(trial.next_call(LAUNCHES, 0).await) }).await?;
+    let seconds = start.instant.elapsed().as_secs_f64();
+    // A launch that leads to no node is not a result.
+    trial.cluster.until_ready(&pod).await?;
+    Ok([figures([("seconds to the launch", seconds)]), trial.costs(&start, 1)?].concat())
+}
+
+async fn burst(trial: &Trial<'_>) -> Result<Figures> {
+    open_pool(trial, false).await?;
+    let workload = Workload::burst(trial.settings.scale);
+    let (objects, start) = (workload.manifests(), trial.start()?);
+    let (mut running, mut calls, mut last) = (pin!(establish(trial, &objects)), 0, Duration::ZERO);
+    loop {
+        tokio::select! {
+            count = trial.next_call(LAUNCHES, calls) => (calls, last) = (count, start.instant.elapsed()),
+            outcome = &mut running => break outcome?,
+        }
+    }
+    let own = figures([
+        ("seconds to the last launch", last.as_secs_f64()),
+        ("seconds until all run", start.instant.elapsed().as_secs_f64()),
+        ("launch calls", calls as f64),
+    ]);
+    Ok([own, trial.costs(&start, 1)?, fleet_figures(trial, &workload).await?].concat())
+}
+
+async fn settle(trial: &Trial<'_>) -> Result<Figures> {
+    open_pool(trial, false).await?;
+    let whole = Workload::from_table(SERVICES, trial.settings.scale)?;
+    let half = whole.scaled(0.5);
+    establish(trial, &whole.manifests()).await?;
+    establish(trial, &half.manifests()).await?;
+    let before = running(trial).await?;
+
+    let start = trial.start()?;
+    trial.cluster.apply(&[workloads::pool(false, "0s")]).await?;
+    let quiet = Duration::from_secs(trial.settings.quiet_seconds);
+    let last_change = async {
+        let (mut calls, mut last) = (0, Duration::ZERO);
+        while let Ok(count) = timeout(quiet, trial.next_call(FLEET_CHANGES, calls)).await {
+            (calls, last) = (count, start.instant.elapsed());
+        }
+        Ok(last)
+    };
+    let last_change = trial.within("the fleet to settle", last_change).await?;
+    trial.cluster.until_ready(&half.manifests()).await?;
+
+    let (after, evictions) = (running(trial).await?, f64::from(trial.writes(&start)?.evictions));
+    let mut own = figures([
+        ("pods left", half.pods() as f64),
+        ("$/h before", before.dollars_an_hour),
+        ("$/h after", after.dollars_an_hour),
+        ("instances after", after.instances),
+        ("seconds to the last change", last_change.as_secs_f64()),
+        ("evictions", evictions),
+    ]);
+    let saved = before.dollars_an_hour - after.dollars_an_hour;
+    own.extend((saved > 0.0).then(|| ("evictions per $/h saved".to_owned(), evictions / saved)));
+    Ok([own, trial.costs(&start, 1)?].concat())
+}
+
+async fn idle(trial: &Trial<'_>) -> Result<Figures> {
+    let start = trial.start()?;
+    sleep(IDLE).await;
+    Ok([figures([("resident MiB", trial.usage()?.resident_mib)]), trial.costs(&start, 1)?].concat())
+}
+
+async fn footprint(trial: &Trial<'_>) -> Result<Figures> {
+    let (Settings { product, scale, .. }, mut own) = (trial.settings, Figures::new());
+    let start = trial.start()?;
+    if product.runs_networks() {
+        let objects = network::manifests(scaled(MANY_NETWORKS, *scale));
+        establish(trial, &objects).await?;
+        own.extend(figures([("EC2 objects", objects.len() as f64)]));
+    }
+    if product.runs_nodes() {
+        let workload = Workload::burst(*scale);
+        open_pool(trial, false).await?;
+        establish(trial, &workload.manifests()).await?;
+        own.extend(fleet_figures(trial, &workload).await?);
+    }
+    sleep(IDLE).await;
+    Ok([own, figures([("resident MiB", trial.usage()?.resident_mib)]), trial.costs(&start, 1)?].concat())
+}
+
+async fn establish(trial: &Trial<'_>, objects: &[serde_json::Value]) -> Result<()> {
+    trial.cluster.apply(objects).await?;
+    trial.cluster.until_ready(objects).await
+}
+
+/// Returns when a pool that does not consolidate is ready to launch.
+async fn open_pool(trial: &Trial<'_>, has_gpus: bool) -> Result<()> {
+    trial.within("the nodes' network", account::create_node_network(trial.gateway())).await?;
+    if has_gpus {
+        trial.cluster.apply(&[workloads::device_plugin()]).await?;
+    }
+    establish(trial, &[workloads::class(), workloads::pool(has_gpus, "Never")]).await?;
+    sleep(WARM_UP).await;
+    Ok(())
+}
+
+async fn running(trial: &Trial<'_>) -> Result<Fleet> {
+    trial.within("the list of instances", Fleet::running(trial.gateway())).await
+}
+
+async fn fleet_figures(trial: &Trial<'_>, workload: &Workload) -> Result<Figures> {
+    let fleet = running(trial).await?;
+    Ok(figures([
+        ("pods", workload.pods() as f64),
+        ("instances", fleet.instances),
+        ("$/h", fleet.dollars_an_hour),
+    ]))
+}
