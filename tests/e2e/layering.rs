@@ -23,6 +23,7 @@ fn dependencies_point_one_way() {
         ("autoscaler/simulate", &["api", "planner"], no_io),
         ("autoscaler", &["api", "ec2", "planner", "runtime"], &[]),
         ("sandbox", &["api"], &["aws-"]),
+        ("bench", &["sandbox"], &["aws-"]),
     ] {
         let dependencies = dependencies(folder);
         let own: Vec<_> = dependencies.iter().filter_map(|name| name.strip_prefix("keelson-")).collect();
