@@ -59,8 +59,24 @@ enum Command {
     Sandbox(sandbox::Command),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+/// Each thread has a heap of its own, so one for each core of a large node would multiply the memory.
+const MOST_THREADS: usize = 4;
+
+fn main() -> ExitCode {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime.worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS));
+    }
+    match runtime.enable_all().build() {
+        Ok(runtime) => runtime.block_on(start()),
+        Err(error) => {
+            eprintln!("error: cannot start: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn start() -> ExitCode {
     let mut definition = Command::command();
     if completion::is_plugin() {
         definition = definition.bin_name("kubectl keelson");

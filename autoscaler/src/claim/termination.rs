@@ -32,7 +32,7 @@ const GRACE_ELAPSED: &str = "TerminationGracePeriodElapsed";
 pub struct Memory {
     /// The deletion is known not to be that of a CRD.
     is_meant: bool,
-    tainted: Option<Instant>,
+    taint_settled: Option<Instant>,
     evicted: Option<Instant>,
     volumes: volumes::Known,
     terminated: bool,
@@ -128,7 +128,9 @@ async fn empty(
         node.labels_mut().insert(label::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "karpenter".to_owned());
     };
     shared.edit(node, close).await?;
-    let tainted = *memory.tainted.get_or_insert_with(Instant::now);
+    // A move has waited for its own taint before it deletes a claim.
+    let wait = if shared.cluster().moves.has_deleted(claim) { Duration::ZERO } else { TAINT_SETTLES };
+    let taint_settled = *memory.taint_settled.get_or_insert_with(|| Instant::now() + wait);
     let is_overdue = deadline.is_some_and(|deadline| until(deadline).is_zero());
 
     if claim.is(types::DRAINED) {
@@ -144,8 +146,8 @@ async fn empty(
     let cached: Vec<_> = shared.cluster().pods.group(&name).cloned().collect();
     let mut actions = drain::plan(&cached, deadline, Timestamp::now());
     if actions.is_empty() {
-        if tainted.elapsed() < TAINT_SETTLES {
-            return Ok(TAINT_SETTLES.saturating_sub(tainted.elapsed()));
+        if Instant::now() < taint_settled {
+            return Ok(taint_settled.saturating_duration_since(Instant::now()));
         }
         actions = drain::plan(&pods_on_node_afresh(shared, &name).await?, deadline, Timestamp::now());
     }

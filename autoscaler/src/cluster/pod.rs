@@ -16,6 +16,8 @@ use kube::ResourceExt;
 use super::write::FIELD_MANAGER;
 
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// As managed fields name it.
+pub const NOMINATION: &str = "f:nominatedNodeName";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
@@ -194,7 +196,7 @@ fn own_nomination(pod: &core::Pod) -> Option<&str> {
     let node = pod.status.as_ref()?.nominated_node_name.as_deref().filter(|node| !node.is_empty())?;
     let own = pod.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
     let mut fields = own.filter_map(|entry| entry.fields_v1.as_ref());
-    fields.any(|fields| !fields.0["f:status"]["f:nominatedNodeName"].is_null()).then_some(node)
+    fields.any(|fields| !fields.0["f:status"][NOMINATION].is_null()).then_some(node)
 }
 
 fn scheduler_verdict<'a>(status: &'a core::PodStatus, steered_to: Option<&str>) -> Option<&'a str> {

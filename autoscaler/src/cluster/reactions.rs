@@ -167,6 +167,10 @@ impl Watched for core::Pod {
         &mut cluster.pods
     }
 
+    fn reads(managed_fields: &str) -> bool {
+        managed_fields.contains(super::pod::NOMINATION)
+    }
+
     fn keep(self, cluster: &mut Cluster) -> Pod {
         let pod = cluster.shapes.share(Pod::from_k8s(&self));
         cluster.names_tenancy |=

@@ -117,6 +117,20 @@ impl<T> Store<T> {
         self.put(meta, object)
     }
 
+    /// Counts an object towards the list in progress if this very version is stored, and returns whether it is.
+    pub fn keep_listed(&mut self, meta: &ObjectMeta) -> bool {
+        let is_same = |entry: &&mut Entry<T>| {
+            Some(&entry.uid) == meta.uid.as_ref() && entry.version.is_some() && entry.version == version(meta)
+        };
+        self.entries.get_mut(&key(meta)).filter(is_same).map(|entry| entry.list = self.list).is_some()
+    }
+
+    /// Whether this version or a later one is stored.
+    pub fn has_passed(&self, meta: &ObjectMeta) -> bool {
+        let stored = self.entries.get(&key(meta)).and_then(|entry| entry.version);
+        stored.zip(version(meta)).is_some_and(|(stored, new)| new <= stored)
+    }
+
     /// Drops what the list did not have.
     pub fn end_list(&mut self) -> Vec<Change<T>> {
         (self.listed, self.listing) = (true, false);
@@ -126,10 +140,8 @@ impl<T> Store<T> {
     }
 
     pub fn put(&mut self, meta: &ObjectMeta, object: Result<T, String>) -> Option<Change<T>> {
-        let (key, uid) = (key(meta), meta.uid.clone().unwrap_or_default());
-        let version = version(meta);
-        let stored = self.entries.get(&key).and_then(|entry| entry.version);
-        if self.gone.contains(&uid) || stored.zip(version).is_some_and(|(stored, new)| new <= stored) {
+        let (key, uid, version) = (key(meta), meta.uid.clone().unwrap_or_default(), version(meta));
+        if self.gone.contains(&uid) || self.has_passed(meta) {
             return None;
         }
         Some(self.replace(key, Some(Entry { uid, version, list: self.list, object: object.map(Arc::new) })))
@@ -219,6 +231,20 @@ mod tests {
         assert_eq!(store.end_list().len(), 1);
         assert_eq!(content(&store), ["after", "written"]);
         assert_eq!((store.group("before").count(), store.group("after").count()), (0, 1));
+    }
+
+    #[test]
+    fn a_new_list_keeps_an_object_unread_only_at_the_same_version() {
+        let mut store = store();
+        for name in ["same", "edited", "made again"] {
+            store.put(&meta(name, "1", 5), Ok(name));
+        }
+        store.begin_list();
+        let listed =
+            [meta("same", "1", 5), meta("edited", "1", 4), meta("made again", "2", 5), meta("new", "3", 5)];
+        assert_eq!(listed.map(|meta| store.keep_listed(&meta)), [true, false, false, false]);
+        store.end_list();
+        assert_eq!(content(&store), ["same"]);
     }
 
     #[test]

@@ -15,9 +15,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1 as storage;
 use keelson_api::karpenter::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeOverlay, NodePool};
 use keelson_runtime::kubernetes::{self, KubernetesError};
-use keelson_runtime::watch::{self, Config, Event};
-use kube::api::{ListParams, ObjectMeta};
-use kube::core::DeserializeGuard;
+use keelson_runtime::watch::{self, Config, Event, Text};
+use kube::api::{ApiResource, ListParams, ObjectMeta};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
@@ -27,7 +26,7 @@ use crate::node_class;
 use crate::shared::Shared;
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-/// Each object of a page is in memory several times over while it is parsed.
+/// A page is in memory twice while it is split into objects.
 const PAGE: u32 = 200;
 /// How often a kind whose CRD is optional and missing is looked for.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
@@ -42,6 +41,11 @@ pub trait Watched:
     const FIELDS: Option<&str> = None;
 
     fn store(cluster: &mut Cluster) -> &mut Store<Self::Kept>;
+
+    /// Whether [`Self::keep`] reads these managed fields, which are slow to parse.
+    fn reads(_managed_fields: &str) -> bool {
+        false
+    }
 
     /// Cuts an object down to what is cached.
     fn keep(self, cluster: &mut Cluster) -> Self::Kept;
@@ -173,15 +177,19 @@ pub async fn list_afresh<K: Watched, T>(
     }
 }
 
+fn texts<K: Watched>(shared: &Shared) -> Api<Text> {
+    Api::all_with(shared.context.kube.clone(), &Arc::new(ApiResource::erase::<K>(&())))
+}
+
 async fn list_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
-    let api = Api::<DeserializeGuard<K>>::all(shared.context.kube.clone());
+    let api = texts::<K>(shared);
     let mut params =
         ListParams { field_selector: K::FIELDS.map(str::to_owned), ..ListParams::default() }.limit(PAGE);
     let doing = format!("list {}", K::plural(&()));
     shared.apply::<K>(Event::Init);
     loop {
         let page = kubernetes::call(&doing, api.list(&params)).await?;
-        page.items.into_iter().for_each(|object| shared.apply(Event::InitApply(object)));
+        page.items.into_iter().for_each(|object| shared.apply::<K>(Event::InitApply(object)));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             shared.apply::<K>(Event::InitDone);
@@ -228,7 +236,7 @@ async fn follow_optional_kind<K: Watched>(shared: &Shared) -> KubernetesError {
 
 async fn follow_until<K: Watched>(shared: &Shared, ends: fn(&KubernetesError) -> bool) -> KubernetesError {
     let config = Config { field_selector: K::FIELDS.map(str::to_owned), ..Config::default() }.page_size(PAGE);
-    let api = Api::<DeserializeGuard<K>>::all(shared.context.kube.clone());
+    let api = texts::<K>(shared);
     let mut events = pin!(watch::events(&K::plural(&()), api, config));
     let mut last_error = None;
     loop {
@@ -237,7 +245,7 @@ async fn follow_until<K: Watched>(shared: &Shared, ends: fn(&KubernetesError) ->
             shared.cluster().watch_failure = Some((K::plural(&()).into_owned(), Timestamp::now()));
         }
         match event {
-            Some(Ok(event)) => shared.apply(event),
+            Some(Ok(event)) => shared.apply::<K>(event),
             Some(Err(error)) if ends(&error) => return error,
             // An expired version only starts a new list, and a missing CRD is the supervisor's to report.
             Some(Err(error)) if matches!(error.status, Some(404 | 410)) => {}
@@ -253,19 +261,17 @@ async fn follow_until<K: Watched>(shared: &Shared, ends: fn(&KubernetesError) ->
 
 impl Shared {
     /// Takes the API server's reply to a write into the cache.
-    pub(super) fn remember<K: Watched>(&self, object: K) -> Arc<K> {
+    pub(super) fn remember<K: Watched>(&self, object: K) {
         // Taking the last finalizer off a deleted object removes it.
         let meta = object.meta();
         let is_gone = meta.deletion_timestamp.is_some() && meta.finalizers.as_ref().is_none_or(Vec::is_empty);
-        let event = if is_gone { Event::Delete } else { Event::Apply };
-        self.apply(event(DeserializeGuard(Ok(object.clone()))));
-        Arc::new(object)
+        if is_gone { self.forget::<K>(meta) } else { self.put(&identity(meta), Ok(object), Store::put) }
     }
 
     /// Puts an object in the cache that the cluster does not have, or not like this.
     pub fn suppose<K: Watched>(&self, mut object: K) {
         object.meta_mut().resource_version = None;
-        self.apply(Event::Apply(DeserializeGuard(Ok(object))));
+        self.put(&identity(object.meta()), Ok(object), Store::put);
     }
 
     pub(super) fn forget<K: Watched>(&self, meta: &ObjectMeta) {
@@ -275,36 +281,54 @@ impl Shared {
         }
     }
 
-    fn apply<K: Watched>(&self, event: Event<DeserializeGuard<K>>) {
-        let (object, put): (_, fn(&mut _, &_, _) -> _) = match event {
-            Event::Init => return K::store(&mut self.cluster()).begin_list(),
-            Event::InitApply(object) => (object, Store::put_listed),
-            Event::Apply(object) => (object, Store::put),
-            Event::Delete(object) => return self.forget::<K>(object.meta()),
+    /// A version that the cache has already is not parsed. That is most of a new list, and each echo of a write.
+    fn apply<K: Watched>(&self, event: Event<Text>) {
+        match event {
+            Event::Init => K::store(&mut self.cluster()).begin_list(),
+            Event::InitApply(text) if K::store(&mut self.cluster()).keep_listed(text.meta()) => {}
+            Event::InitApply(text) => self.read::<K>(text, Store::put_listed),
+            Event::Apply(text) if K::store(&mut self.cluster()).has_passed(text.meta()) => {}
+            Event::Apply(text) => self.read::<K>(text, Store::put),
+            Event::Delete(text) => self.forget::<K>(text.meta()),
             Event::InitDone => {
                 let cluster = &mut *self.cluster();
                 K::store(cluster).end_list().iter().for_each(|change| K::changed(change, cluster, self));
-                return self.wake.listed.notify_one();
+                self.wake.listed.notify_one();
             }
-        };
-        let ObjectMeta { name, namespace, uid, resource_version, .. } = object.meta();
-        let meta = ObjectMeta {
-            name: name.clone(),
-            namespace: namespace.clone(),
-            uid: uid.clone(),
-            resource_version: resource_version.clone(),
-            ..ObjectMeta::default()
-        };
-        if let Err(invalid) = &object.0 {
-            let message =
-                format!("the {} {} cannot be read: {invalid}", K::kind(&()), super::store::key(&meta));
-            tracing::warn!("{message}");
-            self.warn(&object.object_ref(&()), "Unreadable", &message);
         }
+    }
+
+    fn read<K: Watched>(&self, mut text: Text, put: Put<K::Kept>) {
+        if !K::reads(text.managed_fields()) {
+            text.drop_managed_fields();
+        }
+        let object = text.parse::<K>();
+        if let Err(why) = &object {
+            let message =
+                format!("the {} {} cannot be read: {why}", K::kind(&()), super::store::key(text.meta()));
+            tracing::warn!("{message}");
+            self.warn(&text.object_ref(&Arc::new(ApiResource::erase::<K>(&()))), "Unreadable", &message);
+        }
+        self.put(text.meta(), object, put);
+    }
+
+    fn put<K: Watched>(&self, meta: &ObjectMeta, object: Result<K, String>, put: Put<K::Kept>) {
         let cluster = &mut *self.cluster();
-        let kept = object.0.map(|object| object.keep(cluster)).map_err(|invalid| invalid.error);
-        if let Some(change) = put(K::store(cluster), &meta, kept) {
+        let kept = object.map(|object| object.keep(cluster));
+        if let Some(change) = put(K::store(cluster), meta, kept) {
             K::changed(&change, cluster, self);
         }
+    }
+}
+
+type Put<T> = fn(&mut Store<T>, &ObjectMeta, Result<T, String>) -> Option<Change<T>>;
+
+fn identity(ObjectMeta { name, namespace, uid, resource_version, .. }: &ObjectMeta) -> ObjectMeta {
+    ObjectMeta {
+        name: name.clone(),
+        namespace: namespace.clone(),
+        uid: uid.clone(),
+        resource_version: resource_version.clone(),
+        ..ObjectMeta::default()
     }
 }

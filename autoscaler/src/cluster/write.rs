@@ -16,9 +16,9 @@ use crate::shared::Shared;
 pub(super) const FIELD_MANAGER: &str = "keelson";
 
 /// A kind that is cached in its own type.
-pub trait Editable: Watched<Kept = Self> + Serialize {}
+pub trait Editable: Watched<Kept = Self> + PartialEq + Serialize {}
 
-impl<K: Watched<Kept = K> + Serialize> Editable for K {}
+impl<K: Watched<Kept = K> + PartialEq + Serialize> Editable for K {}
 
 impl Shared {
     /// Applies `change` to a copy, and writes what differs: metadata and spec first, then status.
@@ -37,7 +37,8 @@ impl Shared {
             K::store(&mut self.cluster()).amend(object.meta(), wanted.clone());
             return Ok(Arc::new(wanted));
         }
-        let Some(Value::Object(mut main)) = merge_patch(&json!(**object), &json!(wanted)) else {
+        let patch = (**object != wanted).then(|| merge_patch(&json!(**object), &json!(wanted)));
+        let Some(Value::Object(mut main)) = patch.flatten() else {
             return Ok(object.clone());
         };
         let status = main.remove("status");
@@ -76,7 +77,7 @@ impl Shared {
     pub async fn create<K: Editable>(&self, object: &K) -> Result<Arc<K>, KubernetesError> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let doing = format!("create a {}", K::kind(&()));
-        Ok(self.remember(kubernetes::call(&doing, self.api::<K>().create(&params, object)).await?))
+        Ok(self.keep(kubernetes::call(&doing, self.api::<K>().create(&params, object)).await?))
     }
 
     /// Asks for deletion, which finalizers may hold up. An object that is gone is no error.
@@ -86,7 +87,7 @@ impl Shared {
         let doing = format!("delete the {} {}", K::kind(&()), object.name_any());
         match kubernetes::call(&doing, self.api::<K>().delete(&object.name_any(), &params)).await {
             Ok(reply) => match reply.left().filter(|held| !held.finalizers().is_empty()) {
-                Some(held) => drop(self.remember(held)),
+                Some(held) => self.remember(held),
                 None => self.forget::<K>(object.meta()),
             },
             Err(error) if error.is_not_found() => self.forget::<K>(object.meta()),
@@ -138,7 +139,7 @@ impl Shared {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let api = Api::<core::Pod>::namespaced(self.context.kube.clone(), &pod.key().namespace);
         match kubernetes::call(&doing, api.patch_status(&pod.key().name, &params, &patch)).await {
-            Ok(written) => drop(self.remember(written)),
+            Ok(written) => self.remember(written),
             Err(error) if matches!(error.status, Some(404 | 409 | 422)) => {}
             Err(error) => return Err(error),
         }
@@ -159,7 +160,7 @@ impl Shared {
     /// Reads past the cache, and brings the cache up to date.
     pub async fn read_afresh<K: Editable>(&self, name: &str) -> Result<Option<Arc<K>>, KubernetesError> {
         let doing = format!("read the {} {name}", K::kind(&()));
-        Ok(kubernetes::call(&doing, self.api::<K>().get_opt(name)).await?.map(|object| self.remember(object)))
+        Ok(kubernetes::call(&doing, self.api::<K>().get_opt(name)).await?.map(|object| self.keep(object)))
     }
 
     pub fn api<K: Watched>(&self) -> Api<K> {
@@ -185,7 +186,13 @@ impl Shared {
         if reply.as_ref().is_err_and(KubernetesError::is_not_found) {
             self.forget::<K>(object.meta());
         }
-        reply.map(|written| self.remember(written))
+        reply.map(|written| self.keep(written))
+    }
+
+    fn keep<K: Editable>(&self, mut reply: K) -> Arc<K> {
+        reply.meta_mut().managed_fields = None;
+        self.remember(reply.clone());
+        Arc::new(reply)
     }
 }
 

@@ -82,6 +82,10 @@ impl Room {
         }
     }
 
+    pub fn is_in_use(&self) -> bool {
+        self.leaving > 0
+    }
+
     pub fn quota(&self, reason: DisruptionReason) -> Quota {
         let whole = self.allowed(reason).saturating_sub(self.stuck.len());
         Quota { free: whole.saturating_sub(self.leaving), whole }

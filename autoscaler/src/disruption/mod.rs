@@ -33,6 +33,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 pub use self::budgets::Budgets;
+use self::budgets::Room;
 pub use self::guards::{PodBudgets, is_protected};
 pub use self::halts::pause_of_namespace;
 pub use self::moves::Moves;
@@ -48,6 +49,8 @@ use crate::fault::Fault;
 use crate::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// While nodes go, each one that has gone frees a place in the budget.
+const BUSY_INTERVAL: Duration = Duration::from_millis(500);
 /// A review holds the cache's lock, so in a large cluster passes are this many times its length apart.
 const REST_RATIO: u32 = 30;
 const AT_ONCE: usize = 16;
@@ -82,7 +85,7 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
             send(order::for_empty_nodes(cluster, &mut review, &prices));
             (review, prices)
         };
-        let rest = INTERVAL.max(started.elapsed() * REST_RATIO);
+        let least_rest = started.elapsed() * REST_RATIO;
         let moves = searcher.search(shared, &review, &prices).await;
         report::mark_leaving(shared, &review, &searcher).await;
         if !moves.is_empty() {
@@ -92,7 +95,8 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
         }
         report::set_metrics(shared, &review, &searcher, &prices);
         reporter.report(shared, &review, &searcher, &prices).await;
-        sleep(rest).await;
+        let is_busy = review.rooms.values().any(Room::is_in_use);
+        sleep(least_rest.max(if is_busy { BUSY_INTERVAL } else { INTERVAL })).await;
     }
 }
 

@@ -107,6 +107,11 @@ impl Moves {
             .any(|progress| progress.stage == Stage::Leading && progress.sources.contains(&name))
     }
 
+    pub fn has_deleted(&self, claim: &NodeClaim) -> bool {
+        let name = claim.target_name();
+        self.in_hand.values().any(|it| it.stage != Stage::Preparing && it.sources.contains(&name))
+    }
+
     /// Whether another claim stands for this one already.
     pub fn has_replaced(&self, cluster: &Cluster, claim: &NodeClaim) -> bool {
         let name = claim.target_name();

@@ -6,13 +6,23 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use tokio::sync::Semaphore;
 
 use super::{Effect, Operation};
 use crate::util::lock;
 
-#[derive(Default)]
+/// How many settled resources are compared with their specs at once, which bounds the memory of a resync.
+const ROUTINE_AT_ONCE: usize = 400;
+
 pub struct Limits {
     buckets: Mutex<HashMap<(&'static str, &'static str), Arc<DefaultDirectRateLimiter>>>,
+    pub routine: Semaphore,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { buckets: Mutex::default(), routine: Semaphore::new(ROUTINE_AT_ONCE) }
+    }
 }
 
 impl Limits {

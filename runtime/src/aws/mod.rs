@@ -18,7 +18,7 @@ use aws_types::origin::Origin;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::BoxFuture;
 use serde_json::Value;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, OnceCell, Semaphore};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use self::config::{SettingError, load_config};
@@ -164,6 +164,11 @@ impl Aws {
             account: OnceCell::new_with(account.cloned()),
             asking: Mutex::default(),
         }))
+    }
+
+    /// The turns for routine work in this account and region.
+    pub(crate) fn routine(&self) -> &Semaphore {
+        &self.0.limits.routine
     }
 
     pub(crate) fn known_account(&self) -> Option<&Account> {

@@ -81,8 +81,9 @@ struct Content {
     reach: BTreeMap<String, Vec<KindName>>,
     /// The units whose objects have been listed at least once.
     listed: BTreeSet<String>,
-    entries: HashMap<ObjectKey, Entry>,
-    targets: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
+    entries: HashMap<ObjectKey, Box<Entry>>,
+    /// Sorted. Most objects have one or two, and a set has room for eleven.
+    targets: HashMap<ObjectKey, Box<[ObjectKey]>>,
     referrers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
     /// The IDs of the targets that are not watched, as last read.
     unwatched: HashMap<ObjectKey, Option<String>>,
@@ -186,7 +187,12 @@ impl Directory {
     }
 
     pub(crate) fn entry(&self, object: &ObjectKey) -> Option<Entry> {
-        lock(&self.0).entries.get(object).cloned()
+        lock(&self.0).entries.get(object).map(|entry| Entry::clone(entry))
+    }
+
+    /// Whether a pass over the object is likely to find nothing to do.
+    pub(crate) fn is_settled(&self, object: &ObjectKey) -> bool {
+        lock(&self.0).entries.get(object).is_some_and(|entry| entry.not_ready.is_none() && !entry.deleting)
     }
 
     pub(crate) fn referrers(&self, object: &ObjectKey) -> BTreeSet<ObjectKey> {
@@ -212,8 +218,8 @@ impl Directory {
     pub(crate) fn publish(&self, object: &ObjectKey, entry: Entry) {
         let mut content = lock(&self.0);
         content.tell_observer(object);
-        let old = content.entries.insert(object.clone(), entry.clone());
-        if old.as_ref() != Some(&entry) {
+        let old = content.entries.insert(object.clone(), Box::new(entry.clone()));
+        if old.as_deref() != Some(&entry) {
             content.wake_neighbours(object);
         }
         let old_lists = old.map(|old| old.lists).unwrap_or_default();
@@ -322,7 +328,7 @@ impl Content {
     }
 
     fn set_references(&mut self, object: &ObjectKey, new: BTreeSet<ObjectKey>) {
-        let old = self.targets.remove(object).unwrap_or_default();
+        let old = BTreeSet::from_iter(self.targets.remove(object).unwrap_or_default());
         for target in old.symmetric_difference(&new) {
             let referrers = self.referrers.entry(target.clone()).or_default();
             if !referrers.remove(object) {
@@ -334,7 +340,7 @@ impl Content {
             self.wake_if_deleting(target);
         }
         if !new.is_empty() {
-            self.targets.insert(object.clone(), new);
+            self.targets.insert(object.clone(), new.into_iter().collect());
         }
     }
 }

@@ -12,8 +12,8 @@ impl Directory {
         let claims = |(key, entry): &(&ObjectKey, &Entry)| {
             entry.id.as_deref() == Some(id) && entry.owns && key.kind == object.kind && entry.home == own.home
         };
-        let first =
-            content.entries.iter().filter(claims).min_by_key(|(key, it)| (it.deleting, it.created, *key));
+        let entries = content.entries.iter().map(|(key, entry)| (key, &**entry));
+        let first = entries.filter(claims).min_by_key(|(key, it)| (it.deleting, it.created, *key));
         first.map(|(key, _)| key.clone()).filter(|key| key != object)
     }
 

@@ -86,7 +86,7 @@ async fn run(exporter: Arc<Exporter>, started: Started) -> Result<(), UnitError>
         let mut listed = false;
         loop {
             let event = match events.select_next_some().await {
-                Ok(event) => event.modify(|raw| raw.metadata.managed_fields = None),
+                Ok(event) => event,
                 Err(error) if !listed || error.is_forbidden() || error.is_not_found() => return error,
                 Err(_) => continue,
             };

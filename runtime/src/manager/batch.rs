@@ -21,7 +21,7 @@ const LINGER: Duration = Duration::from_millis(20);
 /// How often a batch waits again because it has grown. The passes of a resync arrive spread out.
 const LINGER_ROUNDS: usize = 10;
 /// EC2's limit for the values of one call's filters.
-const VALUES_PER_CALL: usize = 200;
+pub const VALUES_PER_CALL: usize = 200;
 /// The lowest limit of the inputs that take a list of IDs, which is that of ECR's names.
 const IDS_PER_CALL: usize = 100;
 /// Ends a list whose pages never end.
@@ -123,8 +123,9 @@ impl Batcher {
         let answers =
             join_all(values.chunks(query.values_per_call()).map(|values| self.answer(query, values))).await;
         for (waiting, answer) in waiters.into_values().zip(answers.into_iter().flatten()) {
+            let copies = std::iter::repeat_n(answer, waiting.len());
             // A waiter may have been cancelled.
-            waiting.into_iter().for_each(|waiter| drop(waiter.send(answer.clone())));
+            waiting.into_iter().zip(copies).for_each(|(waiter, copy)| drop(waiter.send(copy)));
         }
     }
 
@@ -149,7 +150,7 @@ impl Batcher {
                 Err(error) if values.len() > 1 && self.may_concern_one(&error) => {
                     let (left, right) = values.split_at(values.len() / 2);
                     let (left, right) = join(self.answer(query, left), self.answer(query, right)).await;
-                    [left, right].concat()
+                    left.into_iter().chain(right).collect()
                 }
                 Err(error) if query.not_found.contains(&error.code.as_str()) => vec![Ok(Vec::new())],
                 Err(error) => vec![Err(error); values.len()],

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
-use self::batch::{Batcher, Query, filtered, pages};
+use self::batch::{Batcher, Query, VALUES_PER_CALL, filtered, pages};
 pub(crate) use self::recording::Recording;
 pub use self::resource::{Phase, Resource};
 use crate::aws::{AwsError, Cause, Effect, Failure, Operation, Service};
@@ -29,6 +29,8 @@ pub struct Manager {
     kind: &'static Kind,
     sender: Sender,
     batcher: Batcher,
+    /// As many as fill one call.
+    routine: Arc<Semaphore>,
     /// Takes the writes in place of AWS.
     recording: Option<Recording>,
 }
@@ -62,7 +64,8 @@ impl Sender {
 impl Manager {
     pub fn new(kind: &'static Kind, service: Arc<dyn Service>) -> Self {
         let sender = Sender { kind, service, readers: Arc::new(Semaphore::new(READS_AT_ONCE)) };
-        Self { kind, batcher: Batcher::new(sender.clone()), sender, recording: None }
+        let routine = Arc::new(Semaphore::new(VALUES_PER_CALL));
+        Self { kind, batcher: Batcher::new(sender.clone()), routine, sender, recording: None }
     }
 
     /// One that reads from AWS, writes to `recording`, and lists what it has created or deleted there.
@@ -72,6 +75,13 @@ impl Manager {
 
     pub fn kind(&self) -> &'static Kind {
         self.kind
+    }
+
+    /// For work that can wait. A kind that is read singly is slow, so it takes none of the turns that kinds share.
+    pub(crate) async fn routine_turn(&self) -> [Option<SemaphorePermit<'_>>; 2] {
+        let own = self.routine.acquire().await.ok();
+        let shared = self.sender.service.aws().routine();
+        [own, if self.kind.is_read_singly() { None } else { shared.acquire().await.ok() }]
     }
 
     /// Creates a resource with the spec's tags, and returns its ID. Only the fields of the create call

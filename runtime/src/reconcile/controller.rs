@@ -8,25 +8,24 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use keelson_api::schema::Outline;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::api::{ApiResource, DynamicObject};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
+use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::memory::Memory;
-use super::object::Object;
 use super::pass::Pass;
 use super::site::{Site, Sites};
 use super::{baseline, record, shadow};
 use crate::accounts::Place;
 use crate::directory::ObjectKey;
-use crate::kind::Kind;
 use crate::kubernetes::KubernetesError;
 use crate::supervisor::{Started, UnitError};
 use crate::util::lock;
-use crate::watch::{self, Event};
+use crate::watch::{self, Event, Text};
 
 /// Passes spend their time waiting for batched reads, and the more wait together, the fewer the calls.
 const CONCURRENT_PASSES: u16 = 1000;
@@ -37,25 +36,32 @@ struct Reconciler {
     home: Arc<Site>,
     outline: Arc<Outline>,
     /// By UID: an object made again under the same name is another object.
-    memories: Mutex<HashMap<String, Memory>>,
-    store: Store<DynamicObject>,
+    memories: Mutex<HashMap<String, Box<Memory>>>,
+    resource: Arc<ApiResource>,
+    store: Store<Text>,
     started: Instant,
+    stop: CancellationToken,
 }
 
 pub async fn run(sites: Arc<Sites>, started: Started) -> Result<(), UnitError> {
     let (kind, directory) = (sites.kind, sites.context.directory.clone());
-    let writer = Writer::new(kind.api_resource());
+    let resource = Arc::new(kind.api_resource());
+    let writer = Writer::new(resource.clone());
     let reconciler = Arc::new(Reconciler {
         home: sites.at(Place::home(&sites.context.aws)),
         outline: started.outline(&kind.crd_name()),
         memories: Mutex::default(),
+        resource: resource.clone(),
         store: writer.as_reader(),
         started: Instant::now(),
+        stop: started.stop.clone(),
         sites,
     });
-    let wakes = directory.wakes(kind.name).map(|key| store_key(kind, &key));
+    let wakes = directory
+        .wakes(kind.name)
+        .map(move |key| ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace));
     let mut passes = pin!(
-        Controller::for_stream_with(stream::pending(), reconciler.store.clone(), kind.api_resource())
+        Controller::for_stream_with(stream::pending(), reconciler.store.clone(), reconciler.resource.clone())
             .with_config(controller::Config::default().concurrency(CONCURRENT_PASSES))
             .reconcile_on(wakes)
             .graceful_shutdown_on(started.stop.clone().cancelled_owned())
@@ -76,30 +82,21 @@ pub async fn run(sites: Arc<Sites>, started: Started) -> Result<(), UnitError> {
     error.map_or(Ok(()), |error| Err(error.into()))
 }
 
-async fn pass(cached: Arc<DynamicObject>, reconciler: Arc<Reconciler>) -> Result<Action, Infallible> {
-    let (sites, settings) = (&reconciler.sites, &reconciler.sites.settings);
-    let uid = cached.uid().unwrap_or_default();
-    if !settings.scope.includes(&cached) {
-        lock(&reconciler.memories).get_mut(&uid).into_iter().for_each(|memory| memory.shown = None);
-        return Ok(Action::await_change());
-    }
-    let mut memory = lock(&reconciler.memories).remove(&uid).unwrap_or_default();
-    let delay = if sites.context.is_read_only() {
-        Box::pin(shadow::pass(sites, &reconciler.outline, &cached, &mut memory)).await
+async fn pass(queued: Arc<Text>, reconciler: Arc<Reconciler>) -> Result<Action, Infallible> {
+    let (sites, uid) = (&reconciler.sites, queued.uid().unwrap_or_default());
+    let site = lock(&reconciler.memories).get(&uid).and_then(|memory| memory.site.clone());
+    let site = site.unwrap_or_else(|| reconciler.home.clone());
+    let is_routine = sites.context.directory.is_settled(&reconciler.key(&queued));
+    let _turn = if is_routine {
+        reconciler.stop.run_until_cancelled(site.manager.routine_turn()).await
     } else {
-        let site = memory.site.take().unwrap_or_else(|| reconciler.home.clone());
-        let delay = Pass::new(&site, &reconciler.outline, (*cached).clone(), &mut memory).run().await;
-        memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
-        delay
+        None
     };
-    let offset = if sites.kind.is_read_singly() { share_of(settings.resync, &uid) } else { Duration::ZERO };
-    let key = ObjectRef::from_obj_with(&*cached, sites.kind.api_resource());
-    let mut memories = lock(&reconciler.memories);
-    if reconciler.store.get(&key).is_some_and(|now| now.uid() == cached.uid()) {
-        memories.insert(uid, memory);
+    match reconciler.latest(&queued).filter(|_| !reconciler.stop.is_cancelled()) {
+        // Boxed, so that the passes that wait for a turn are small.
+        Some(cached) => Ok(Box::pin(reconciler.pass(&cached, site.clone())).await),
+        None => Ok(Action::await_change()),
     }
-    let resync = until_next_resync(reconciler.started.elapsed() + offset, settings.resync);
-    Ok(Action::requeue(delay.map_or(resync, |delay| delay.min(resync))))
 }
 
 /// Objects resync on a shared beat, so that their reads fall into the same batches.
@@ -113,22 +110,56 @@ fn share_of(period: Duration, uid: &str) -> Duration {
     period / (1 << 16) * u32::from(share)
 }
 
-fn store_key(kind: &Kind, key: &ObjectKey) -> ObjectRef<DynamicObject> {
-    ObjectRef::new_with(&key.name, kind.api_resource()).within(&key.namespace)
-}
-
 impl Reconciler {
+    async fn pass(&self, cached: &Text, site: Arc<Site>) -> Action {
+        let (sites, settings) = (&self.sites, &self.sites.settings);
+        let (raw, uid) = (cached.to_object(), cached.uid().unwrap_or_default());
+        if !settings.scope.includes(&raw) {
+            lock(&self.memories).get_mut(&uid).into_iter().for_each(|memory| memory.shown = None);
+            return Action::await_change();
+        }
+        let mut memory = lock(&self.memories).remove(&uid).unwrap_or_default();
+        let delay = if sites.context.is_read_only() {
+            Box::pin(shadow::pass(sites, &self.outline, &raw, &mut memory)).await
+        } else {
+            let delay = Pass::new(&site, &self.outline, raw, &mut memory).run().await;
+            memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
+            delay
+        };
+        let offset =
+            if sites.kind.is_read_singly() { share_of(settings.resync, &uid) } else { Duration::ZERO };
+        let mut memories = lock(&self.memories);
+        if self.latest(cached).is_some() {
+            memories.insert(uid, memory);
+        }
+        let resync = until_next_resync(self.started.elapsed() + offset, settings.resync);
+        Action::requeue(delay.map_or(resync, |delay| delay.min(resync)))
+    }
+
+    /// The stored version of this very object.
+    fn latest(&self, object: &Text) -> Option<Arc<Text>> {
+        self.stored(object).filter(|stored| stored.meta().uid == object.meta().uid)
+    }
+
+    fn stored(&self, namesake: &Text) -> Option<Arc<Text>> {
+        self.store.get(&ObjectRef::from_obj_with(namesake, self.resource.clone()))
+    }
+
+    fn key(&self, object: &Text) -> ObjectKey {
+        ObjectKey::new(self.sites.kind.name, &object.namespace().unwrap_or_default(), &object.name_any())
+    }
+
     /// Keeps the store and the directory current. It ends only if the kind cannot be read at all.
-    async fn follow(&self, mut writer: Writer<DynamicObject>, started: &Started) -> KubernetesError {
+    async fn follow(&self, mut writer: Writer<Text>, started: &Started) -> KubernetesError {
         let kind = self.sites.kind;
         let namespaces = &self.sites.settings.scope.namespaces;
-        let mut events = watch::events_in(namespaces, &self.sites.context.kube, &kind.api_resource()).fuse();
+        let mut events = watch::texts_in(namespaces, &self.sites.context.kube, &self.resource).fuse();
         let mut last_error = None;
         loop {
             match events.select_next_some().await {
                 Ok(event) => {
                     let listed = matches!(event, Event::InitDone);
-                    self.apply(&mut writer, event.modify(|object| object.metadata.managed_fields = None));
+                    self.apply(&mut writer, event);
                     if listed {
                         last_error = None;
                         started.running();
@@ -146,36 +177,50 @@ impl Reconciler {
         }
     }
 
-    fn apply(&self, writer: &mut Writer<DynamicObject>, event: Event<DynamicObject>) {
-        let (kind, directory) = (self.sites.kind, &self.sites.context.directory);
-        let previous = match &event {
-            Event::Apply(raw) => self.store.get(&ObjectRef::from_obj_with(raw, kind.api_resource())),
-            _ => None,
-        };
-        writer.apply_watcher_event(&event);
+    fn apply(&self, writer: &mut Writer<Text>, event: Event<Text>) {
+        let directory = &self.sites.context.directory;
         match &event {
-            Event::Apply(raw) => {
-                let key = self.sites.publish(raw);
+            Event::Apply(text) => {
+                let previous = self.stored(text);
+                writer.apply_watcher_event(&event);
+                let raw = text.to_object();
+                let key = self.sites.publish(&raw);
                 // To a shadow, a new status is news: another controller has acted.
                 let is_shadow = self.sites.context.is_read_only();
-                if is_shadow || previous.is_none_or(|previous| asks_for_a_pass(&previous, raw)) {
+                if is_shadow || previous.is_none_or(|previous| asks_for_a_pass(&previous.to_object(), &raw)) {
                     directory.wake(&key);
                 }
             }
-            Event::Delete(raw) => {
-                directory.forget(&Object { kind, raw }.key());
-                lock(&self.memories).remove(&raw.uid().unwrap_or_default());
+            Event::Delete(text) => {
+                writer.apply_watcher_event(&event);
+                directory.forget(&self.key(text));
+                lock(&self.memories).remove(&text.uid().unwrap_or_default());
             }
-            Event::InitDone => {
-                let objects = self.store.state();
-                let keys: HashSet<_> = objects.iter().map(|raw| self.sites.publish(raw)).collect();
-                let uids: HashSet<_> = objects.iter().filter_map(|raw| raw.uid()).collect();
-                directory.retain(kind.name, |key| keys.contains(key));
-                lock(&self.memories).retain(|uid, _| uids.contains(uid));
-                keys.iter().for_each(|key| directory.wake(key));
-            }
-            Event::Init | Event::InitApply(_) => {}
+            Event::Init => writer.apply_watcher_event(&event),
+            // The old list is kept until the new one is whole, so the two share what has not changed.
+            Event::InitApply(text) => match self.stored(text).filter(|stored| stored.is_same_version(text)) {
+                Some(stored) => writer.apply_watcher_event(&Event::InitApply(Text::clone(&stored))),
+                None => writer.apply_watcher_event(&event),
+            },
+            Event::InitDone => self.end_list(writer),
         }
+    }
+
+    /// Only what the list has changed gets a pass.
+    fn end_list(&self, writer: &mut Writer<Text>) {
+        let directory = &self.sites.context.directory;
+        let before: HashMap<_, _> = self.store.state().into_iter().map(|text| (text.uid(), text)).collect();
+        writer.apply_watcher_event(&Event::InitDone);
+        let objects = self.store.state();
+        let is_news =
+            |text: &&Arc<Text>| before.get(&text.uid()).is_none_or(|old| !old.is_same_version(text));
+        let news: Vec<_> =
+            objects.iter().filter(is_news).map(|text| self.sites.publish(&text.to_object())).collect();
+        let keys: HashSet<_> = objects.iter().map(|text| self.key(text)).collect();
+        let uids: HashSet<_> = objects.iter().filter_map(|text| text.uid()).collect();
+        directory.retain(self.sites.kind.name, |key| keys.contains(key));
+        lock(&self.memories).retain(|uid, _| uids.contains(uid));
+        news.iter().for_each(|key| directory.wake(key));
     }
 }
 

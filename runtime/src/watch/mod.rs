@@ -1,6 +1,7 @@
 //! Watches that back off on their own and notice silence.
 
 mod namespaces;
+mod text;
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-pub use self::namespaces::events_in;
+pub use self::namespaces::{events_in, texts_in};
+pub use self::text::Text;
 use crate::kubernetes::KubernetesError;
 
 /// A load balancer may drop an idle watch without closing it, so each one is renewed this often.

@@ -1,29 +1,53 @@
 //! One watch over several namespaces, for a controller that has rights in those alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
-use super::{Config, Event, events};
+use super::{Config, Event, Text, events};
 use crate::kubernetes::KubernetesError;
 
-/// Like [`events`], for these namespaces, or for all if there is none. A namespace that it may not read counts as
-/// empty, and that is an error only if it may read none.
+/// At the start, every kind has a page in memory at once.
+const PAGE: u32 = 200;
+
+/// Like [`texts_in`], with each object parsed.
 pub fn events_in(
     namespaces: &BTreeSet<String>,
     client: &Client,
     resource: &ApiResource,
 ) -> BoxStream<'static, Result<Event<DynamicObject>, KubernetesError>> {
+    let parsed = texts_in(namespaces, client, resource).map_ok(|event| match event {
+        Event::Init => Event::Init,
+        Event::InitApply(text) => Event::InitApply(text.to_object()),
+        Event::InitDone => Event::InitDone,
+        Event::Apply(text) => Event::Apply(text.to_object()),
+        Event::Delete(text) => Event::Delete(text.to_object()),
+    });
+    parsed.boxed()
+}
+
+/// Like [`events`], for these namespaces, or for all if there is none. A namespace that it may not read counts as
+/// empty, and that is an error only if it may read none. Objects come without their managed fields.
+pub fn texts_in(
+    namespaces: &BTreeSet<String>,
+    client: &Client,
+    resource: &ApiResource,
+) -> BoxStream<'static, Result<Event<Text>, KubernetesError>> {
     let what = format!("{}.{}", resource.plural, resource.group);
+    let resource = &Arc::new(resource.clone());
+    let events = |what: &str, api| {
+        events(what, api, Config::default().page_size(PAGE)).map_ok(|it| it.modify(Text::drop_managed_fields))
+    };
     if namespaces.is_empty() {
-        return events(&what, Api::all_with(client.clone(), resource), Config::default()).boxed();
+        return events(&what, Api::all_with(client.clone(), resource)).boxed();
     }
     let watches = namespaces.iter().cloned().map(|namespace| {
         let api = Api::namespaced_with(client.clone(), &namespace, resource);
-        let events = events(&format!("{what} in {namespace}"), api, Config::default());
+        let events = events(&format!("{what} in {namespace}"), api);
         events.map(move |event| (namespace.clone(), event)).boxed()
     });
     let mut merger = Merger { unlisted: namespaces.clone(), ..Merger::default() };
@@ -64,14 +88,14 @@ struct Merger {
     /// The namespaces whose first list is not complete.
     unlisted: BTreeSet<String>,
     /// The objects, until there is no such namespace.
-    first_list: BTreeMap<Key, DynamicObject>,
+    first_list: BTreeMap<Key, Text>,
     uids: BTreeMap<Key, Option<String>>,
     /// What the lists in progress have not shown yet.
     unseen: BTreeSet<Key>,
 }
 
 impl Merger {
-    fn take(&mut self, namespace: &str, event: Event<DynamicObject>) -> Vec<Event<DynamicObject>> {
+    fn take(&mut self, namespace: &str, event: Event<Text>) -> Vec<Event<Text>> {
         let was_listed = self.unlisted.is_empty();
         let changes = self.changes(namespace, event);
         if was_listed {
@@ -93,8 +117,8 @@ impl Merger {
         [Event::Init].into_iter().chain(objects).chain([Event::InitDone]).collect()
     }
 
-    fn changes(&mut self, namespace: &str, event: Event<DynamicObject>) -> Vec<Event<DynamicObject>> {
-        let key = |object: &DynamicObject| (namespace.to_owned(), object.name_any());
+    fn changes(&mut self, namespace: &str, event: Event<Text>) -> Vec<Event<Text>> {
+        let key = |object: &Text| (namespace.to_owned(), object.name_any());
         match event {
             Event::Init => {
                 self.unseen.extend(self.uids.keys().filter(|key| key.0 == namespace).cloned());
@@ -119,7 +143,7 @@ impl Merger {
                         uid,
                         ..ObjectMeta::default()
                     };
-                    Event::Delete(DynamicObject { types: None, metadata, data: serde_json::Value::Null })
+                    Event::Delete(Text::named(metadata))
                 });
                 gone.collect()
             }
@@ -138,7 +162,7 @@ mod tests {
         let mut merger = Merger { unlisted: ["a".into(), "b".into()].into(), ..Merger::default() };
         let object =
             |name: &str| serde_json::from_value(json!({"metadata": {"name": name, "uid": name}})).unwrap();
-        let mut feed = |namespace: &str, events: Vec<Event<DynamicObject>>| {
+        let mut feed = |namespace: &str, events: Vec<Event<Text>>| {
             let merged = events.into_iter().flat_map(|event| merger.take(namespace, event));
             let words = merged.map(|event| match event {
                 Event::Init => "(".to_owned(),
