@@ -44,6 +44,9 @@ struct Settings {
     /// Multiplies the number of pods and networks, from 0.001 to 100
     #[arg(long, default_value_t = 1.0, value_parser = scale)]
     scale: f64,
+    /// The workloads of `price` [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = workloads::TABLES.map(|(name, _)| name))]
+    workload: Vec<String>,
     /// How long a fleet must go without a launch or a termination to count as settled
     #[arg(long, default_value_t = 330, value_parser = clap::value_parser!(u64).range(1..=3600))]
     quiet_seconds: u64,

@@ -13,6 +13,8 @@ pub struct Usage {
     pub cpu_seconds: f64,
     pub resident_mib: f64,
     pub peak_mib: f64,
+    /// The resident part that no file backs, and so cannot be reclaimed: heap and stacks.
+    pub anonymous_mib: f64,
 }
 
 impl Usage {
@@ -32,6 +34,7 @@ impl Usage {
             cpu_seconds: (times.next()?.ok()? + times.next()?.ok()?) / TICKS_PER_SECOND,
             resident_mib: mib("VmRSS:")?,
             peak_mib: mib("VmHWM:")?,
+            anonymous_mib: mib("RssAnon:")?,
         })
     }
 }
@@ -58,8 +61,11 @@ mod tests {
     #[test]
     fn usage_is_read_whatever_the_program_is_called() {
         let stat = "7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 250 50 999 999 20 0";
-        let usage = Usage::parse(stat, "VmHWM:\t  4096 kB\nVmRSS:\t  2048 kB\n");
-        assert_eq!(usage, Some(Usage { cpu_seconds: 3.0, resident_mib: 2.0, peak_mib: 4.0 }));
+        let usage = Usage::parse(stat, "VmHWM:\t  4096 kB\nVmRSS:\t  2048 kB\nRssAnon:\t  1024 kB\n");
+        assert_eq!(
+            usage,
+            Some(Usage { cpu_seconds: 3.0, resident_mib: 2.0, peak_mib: 4.0, anonymous_mib: 1.0 })
+        );
         assert_eq!(Usage::parse(stat, "State:\tZ (zombie)\n"), None);
     }
 

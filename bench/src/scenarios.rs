@@ -1,7 +1,7 @@
 //! What is asked of a controller, and what is measured meanwhile.
 
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -12,13 +12,15 @@ use crate::account::{self, Fleet};
 use crate::controller::Product;
 use crate::report::{Figures, figures};
 use crate::trial::{self, Trial, WARM_UP};
-use crate::workloads::{self, SERVICES, TRACE_CPU, TRACE_GPU, Workload, scaled};
+use crate::workloads::{self, SERVICES, TABLES, Workload, scaled};
 use crate::{Settings, network};
 
 const LAUNCHES: &[&str] = &["CreateFleet", "RunInstances"];
 const FLEET_CHANGES: &[&str] = &["CreateFleet", "RunInstances", "TerminateInstances"];
 /// 1,000 objects.
 const MANY_NETWORKS: usize = 25;
+/// A call is counted when it arrives, a moment before it takes effect.
+const CHANGE_SHOWS: Duration = Duration::from_millis(500);
 const RESYNCS: u32 = 2;
 const IDLE: Duration = Duration::from_secs(30);
 
@@ -96,7 +98,9 @@ async fn resync(settings: &Settings) -> Result<Figures> {
 
 async fn prices(settings: &Settings) -> Result<Figures> {
     let mut all = Figures::new();
-    for (name, table) in [("services", SERVICES), ("trace-cpu", TRACE_CPU), ("trace-gpu", TRACE_GPU)] {
+    let is_chosen =
+        |name: &str| settings.workload.is_empty() || settings.workload.iter().any(|it| it == name);
+    for (name, table) in TABLES.into_iter().filter(|(name, _)| is_chosen(name)) {
         let workload = Workload::from_table(table, settings.scale)?;
         let own = trial::run(settings, Options::default(), &[], async |trial| {
             open_pool(trial, workload.has_gpus()).await?;
@@ -123,21 +127,26 @@ async fn launch(trial: &Trial<'_>) -> Result<Figures> {
 
 async fn burst(trial: &Trial<'_>) -> Result<Figures> {
     open_pool(trial, false).await?;
+    let start = trial.start()?;
+    Ok([run_burst(trial).await?, trial.costs(&start, 1)?].concat())
+}
+
+async fn run_burst(trial: &Trial<'_>) -> Result<Figures> {
     let workload = Workload::burst(trial.settings.scale);
-    let (objects, start) = (workload.manifests(), trial.start()?);
+    let (objects, start) = (workload.manifests(), Instant::now());
     let (mut running, mut calls, mut last) = (pin!(establish(trial, &objects)), 0, Duration::ZERO);
     loop {
         tokio::select! {
-            count = trial.next_call(LAUNCHES, calls) => (calls, last) = (count, start.instant.elapsed()),
+            count = trial.next_call(LAUNCHES, calls) => (calls, last) = (count, start.elapsed()),
             outcome = &mut running => break outcome?,
         }
     }
     let own = figures([
         ("seconds to the last launch", last.as_secs_f64()),
-        ("seconds until all run", start.instant.elapsed().as_secs_f64()),
+        ("seconds until all run", start.elapsed().as_secs_f64()),
         ("launch calls", calls as f64),
     ]);
-    Ok([own, trial.costs(&start, 1)?, fleet_figures(trial, &workload).await?].concat())
+    Ok([own, fleet_figures(trial, &workload).await?].concat())
 }
 
 async fn settle(trial: &Trial<'_>) -> Result<Figures> {
@@ -151,14 +160,17 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
     let start = trial.start()?;
     trial.cluster.apply(&[workloads::pool(false, "0s")]).await?;
     let quiet = Duration::from_secs(trial.settings.quiet_seconds);
-    let last_change = async {
-        let (mut calls, mut last) = (0, Duration::ZERO);
+    let changes = async {
+        let (mut calls, mut prices) = (0, vec![(0.0, before.dollars_an_hour)]);
         while let Ok(count) = timeout(quiet, trial.next_call(FLEET_CHANGES, calls)).await {
-            (calls, last) = (count, start.instant.elapsed());
+            let time = start.instant.elapsed().as_secs_f64();
+            sleep(CHANGE_SHOWS).await;
+            prices.push((time, running(trial).await?.dollars_an_hour));
+            calls = count;
         }
-        Ok(last)
+        Ok(prices)
     };
-    let last_change = trial.within("the fleet to settle", last_change).await?;
+    let prices = trial.within("the fleet to settle", changes).await?;
     trial.cluster.until_ready(&half.manifests()).await?;
 
     let (after, evictions) = (running(trial).await?, f64::from(trial.writes(&start)?.evictions));
@@ -167,12 +179,20 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
         ("$/h before", before.dollars_an_hour),
         ("$/h after", after.dollars_an_hour),
         ("instances after", after.instances),
-        ("seconds to the last change", last_change.as_secs_f64()),
+        ("seconds to 95% of the saving", time_to_save(0.95, &prices)),
+        ("seconds to the last change", prices.last().map_or(0.0, |(time, _)| *time)),
         ("evictions", evictions),
     ]);
     let saved = before.dollars_an_hour - after.dollars_an_hour;
     own.extend((saved > 0.0).then(|| ("evictions per $/h saved".to_owned(), evictions / saved)));
     Ok([own, trial.costs(&start, 1)?].concat())
+}
+
+/// When this share of the final saving was first made, by prices over time.
+fn time_to_save(share: f64, prices: &[(f64, f64)]) -> f64 {
+    let Some(((_, first), (_, last))) = prices.first().zip(prices.last()) else { return 0.0 };
+    let reached = prices.iter().find(|(_, price)| first - price >= share * (first - last));
+    reached.map_or(0.0, |(time, _)| *time)
 }
 
 async fn idle(trial: &Trial<'_>) -> Result<Figures> {
@@ -187,13 +207,12 @@ async fn footprint(trial: &Trial<'_>) -> Result<Figures> {
     if product.runs_networks() {
         let objects = network::manifests(scaled(MANY_NETWORKS, *scale));
         establish(trial, &objects).await?;
-        own.extend(figures([("EC2 objects", objects.len() as f64)]));
+        let spent = trial.cpu_seconds(&start)?;
+        own.extend(figures([("EC2 objects", objects.len() as f64), ("CPU seconds for those", spent)]));
     }
     if product.runs_nodes() {
-        let workload = Workload::burst(*scale);
         open_pool(trial, false).await?;
-        establish(trial, &workload.manifests()).await?;
-        own.extend(fleet_figures(trial, &workload).await?);
+        own.extend(run_burst(trial).await?);
     }
     sleep(IDLE).await;
     Ok([own, figures([("resident MiB", trial.usage()?.resident_mib)]), trial.costs(&start, 1)?].concat())
@@ -226,4 +245,15 @@ async fn fleet_figures(trial: &Trial<'_>, workload: &Workload) -> Result<Figures
         ("instances", fleet.instances),
         ("$/h", fleet.dollars_an_hour),
     ]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_late_move_does_not_count_towards_the_time_to_most_of_the_saving() {
+        let prices = [(0.0, 100.0), (5.0, 120.0), (9.0, 60.0), (20.0, 51.0), (400.0, 50.0)];
+        assert_eq!([0.5, 0.95, 1.0].map(|share| time_to_save(share, &prices)), [9.0, 20.0, 400.0]);
+    }
 }

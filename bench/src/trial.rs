@@ -40,7 +40,8 @@ pub async fn run(
     flags: &[String],
     scenario: impl AsyncFnOnce(&Trial<'_>) -> Result<Figures>,
 ) -> Result<Figures> {
-    let sandbox = Sandbox::start(Options { progress: Arc::new(|_| {}), ..options }).await?;
+    let sandbox =
+        Sandbox::start(Options { spends_memory: true, progress: Arc::new(|_| {}), ..options }).await?;
     let outcome = async {
         let cluster =
             Cluster { client: sandbox.client(), deadline: Duration::from_secs(settings.deadline_seconds) };
@@ -89,6 +90,10 @@ impl Trial<'_> {
         Ok(Start { cpu_seconds: self.usage()?.cpu_seconds, time: Timestamp::now(), instant: Instant::now() })
     }
 
+    pub fn cpu_seconds(&self, start: &Start) -> Result<f64> {
+        Ok(self.usage()?.cpu_seconds - start.cpu_seconds)
+    }
+
     pub fn writes(&self, start: &Start) -> Result<Writes> {
         Writes::during(&(start.time..Timestamp::now()), &self.sandbox.logs())
     }
@@ -104,6 +109,7 @@ impl Trial<'_> {
             ("lease writes", each(writes.leases.into())),
             ("CPU seconds", each(usage.cpu_seconds - start.cpu_seconds)),
             ("peak MiB", usage.peak_mib),
+            ("anonymous MiB", usage.anonymous_mib),
         ]))
     }
 

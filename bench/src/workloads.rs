@@ -8,8 +8,10 @@ pub const DISCOVERY: (&str, &str) = ("karpenter.sh/discovery", "bench");
 const GPU: &str = "nvidia.com/gpu";
 
 pub const SERVICES: &str = include_str!("../../autoscaler/planner/data/pods-services.csv");
-pub const TRACE_CPU: &str = include_str!("../../autoscaler/planner/data/pods-trace-cpu.csv");
-pub const TRACE_GPU: &str = include_str!("../../autoscaler/planner/data/pods-trace-gpu.csv");
+const TRACE_CPU: &str = include_str!("../../autoscaler/planner/data/pods-trace-cpu.csv");
+const TRACE_GPU: &str = include_str!("../../autoscaler/planner/data/pods-trace-gpu.csv");
+pub const TABLES: [(&str, &str); 3] =
+    [("services", SERVICES), ("trace-cpu", TRACE_CPU), ("trace-gpu", TRACE_GPU)];
 
 /// Rounds up, so that nothing vanishes at a small scale.
 pub fn scaled(count: usize, scale: f64) -> usize {

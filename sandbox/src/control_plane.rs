@@ -67,6 +67,7 @@ impl ControlPlane {
                 .env_clear()
                 .env("HOME", directory)
                 .stdin(Stdio::null());
+            command.envs(options.spends_memory.then_some(("GOGC", "400")));
             // etcd 3.4 refuses any architecture but amd64 unless it is named.
             command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
             group.spawn(&mut command, &directory.join(format!("logs/{program}.log")))

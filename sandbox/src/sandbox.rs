@@ -32,6 +32,8 @@ pub struct Options {
     pub controller_manager: bool,
     /// Simulated kubelets, the system node and the chart's pod.
     pub kubelets: bool,
+    /// Has the control plane collect garbage less often, which saves CPU and takes gigabytes under load.
+    pub spends_memory: bool,
     /// What the chart's pod runs. By default, the current executable.
     pub keelson_binary: Option<PathBuf>,
     /// A directory to create for the sandbox's files, whose logs are then kept. By default, a temporary one.
@@ -47,6 +49,7 @@ impl Default for Options {
             scheduler: true,
             controller_manager: true,
             kubelets: true,
+            spends_memory: false,
             keelson_binary: None,
             directory: None,
             progress: Arc::new(|line| eprintln!("{line}")),
