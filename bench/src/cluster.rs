@@ -76,7 +76,7 @@ impl Cluster {
 }
 
 /// What keeps an object from being ready. A Deployment is ready with exactly the pods that it asks for.
-fn lack(object: &Value, generation: Option<i64>) -> Option<String> {
+pub fn lack(object: &Value, generation: Option<i64>) -> Option<String> {
     let status = &object["status"];
     if let Some(wanted) = object["spec"]["replicas"].as_u64() {
         let [all, ready] = ["replicas", "readyReplicas"].map(|field| status[field].as_u64().unwrap_or(0));
@@ -91,13 +91,13 @@ fn lack(object: &Value, generation: Option<i64>) -> Option<String> {
     (!is_ready).then(|| format!("{:?}", conditions.iter().map(describe).collect::<Vec<_>>()))
 }
 
-fn resource(object: &Value) -> ApiResource {
+pub fn resource(object: &Value) -> ApiResource {
     let version = text(&object["apiVersion"]);
     let (group, version) = version.split_once('/').unwrap_or(("", version));
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(&object["kind"])))
 }
 
-fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

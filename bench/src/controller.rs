@@ -78,36 +78,58 @@ impl Product {
     }
 }
 
+/// Where a controller finds Kubernetes and AWS.
+pub struct Access {
+    pub kubeconfig: PathBuf,
+    pub aws_endpoint: String,
+    /// What nodes are told to join.
+    pub api_server: String,
+}
+
+/// Installs the controller's CRDs and its ServiceAccount.
+pub async fn install(sandbox: &Sandbox, settings: &Settings) -> Result<Access> {
+    let own_crds = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crds");
+    let crds = settings.crds.as_ref().unwrap_or(&own_crds);
+    sandbox.kubectl(["create", "-f"]).arg(crds).run().await?;
+    sandbox.kubectl(["wait", "--for=condition=Established", "crds", "--all"]).run().await?;
+    let (kubeconfig, api_server) = service_account(sandbox).await?;
+    Ok(Access { kubeconfig, aws_endpoint: sandbox.aws_endpoint().to_owned(), api_server })
+}
+
 pub struct Controller {
     pub process: Process,
-    _ports: [Port; 2],
+    /// For health and for metrics.
+    ports: [Port; 2],
 }
 
 impl Controller {
-    /// Returns once it says that it is ready.
-    pub async fn start(sandbox: &Sandbox, settings: &Settings, scenario_flags: &[String]) -> Result<Self> {
-        let own_crds = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crds");
-        let crds = settings.crds.as_ref().unwrap_or(&own_crds);
-        sandbox.kubectl(["create", "-f"]).arg(crds).run().await?;
-        sandbox.kubectl(["wait", "--for=condition=Established", "crds", "--all"]).run().await?;
-        let (kubeconfig, api_server) = service_account(sandbox).await?;
-
+    pub fn spawn(
+        sandbox: &Sandbox,
+        settings: &Settings,
+        access: &Access,
+        scenario_flags: &[String],
+    ) -> Result<Self> {
         let (product, ports) = (settings.product, [Port::claim()?, Port::claim()?]);
         let process = sandbox
             .command(std::path::absolute(&settings.controller)?)
-            .args(product.flags(sandbox, &api_server, &ports))
+            .args(product.flags(sandbox, &access.api_server, &ports))
             .args(if settings.tuned { product.tuning() } else { Vec::new() })
             .args(scenario_flags)
             .args(&settings.flags)
-            .env("KUBECONFIG", kubeconfig)
+            .env("KUBECONFIG", &access.kubeconfig)
+            .env("AWS_ENDPOINT_URL", &access.aws_endpoint)
             .env("ACK_SYSTEM_NAMESPACE", NAMESPACE)
             .spawn()?;
-        let probe = async || readiness(&ports[0]).await.unwrap_or_else(|error| error.to_string());
-        tokio::select! {
-            ready = wait_for("the controller's /readyz", probe, |line| line.ends_with("200 OK")) => drop(ready?),
-            ended = failure(&process) => ended?,
-        }
-        Ok(Self { process, _ports: ports })
+        Ok(Self { process, ports })
+    }
+
+    /// Returns once it says that it is ready.
+    pub async fn until_ready(&self) -> Result<()> {
+        let probe = async || {
+            let reply = get(&self.ports[0], "/readyz").await.unwrap_or_else(|error| error.to_string());
+            reply.lines().next().unwrap_or_default().to_owned()
+        };
+        wait_for("the controller's /readyz", probe, |line| line.ends_with("200 OK")).await.map(drop)
     }
 }
 
@@ -142,10 +164,10 @@ async fn service_account(sandbox: &Sandbox) -> Result<(PathBuf, String)> {
     Ok((path, server.to_owned()))
 }
 
-/// The status line of the reply.
-async fn readiness(port: &Port) -> std::io::Result<String> {
+/// The whole reply, from its status line on.
+async fn get(port: &Port, path: &str) -> std::io::Result<String> {
     let (mut stream, mut reply) = (TcpStream::connect(port.to_string()).await?, String::new());
-    stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
     stream.read_to_string(&mut reply).await?;
-    Ok(reply.lines().next().unwrap_or_default().to_owned())
+    Ok(reply)
 }

@@ -8,6 +8,7 @@ mod network;
 mod procfs;
 mod report;
 mod scenarios;
+mod synthetic;
 mod trial;
 mod workloads;
 

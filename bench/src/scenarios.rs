@@ -13,7 +13,7 @@ use crate::controller::Product;
 use crate::report::{Figures, figures};
 use crate::trial::{self, Trial, WARM_UP};
 use crate::workloads::{self, SERVICES, TABLES, Workload, scaled};
-use crate::{Settings, network};
+use crate::{Settings, network, synthetic};
 
 const LAUNCHES: &[&str] = &["CreateFleet", "RunInstances"];
 const FLEET_CHANGES: &[&str] = &["CreateFleet", "RunInstances", "TerminateInstances"];
@@ -42,6 +42,8 @@ pub enum Scenario {
     Idle,
     /// Memory and CPU for 1,000 EC2 objects and 5,000 pods on 500 nodes; a peer does its own half
     Footprint,
+    /// Memory for 10,000 settled EC2 objects, through a resync and a relist; keelson only
+    Objects,
 }
 
 impl Scenario {
@@ -50,6 +52,7 @@ impl Scenario {
             Self::Network | Self::Resync => product.runs_networks(),
             Self::Price | Self::Launch | Self::Burst | Self::Settle => product.runs_nodes(),
             Self::Idle | Self::Footprint => true,
+            Self::Objects => product == Product::Keelson,
         }
     }
 
@@ -63,6 +66,7 @@ impl Scenario {
             Self::Settle => trial::run(settings, Options::default(), &[], settle).await,
             Self::Idle => trial::run(settings, Options::api_only(), &[], idle).await,
             Self::Footprint => trial::run(settings, Options::default(), &[], footprint).await,
+            Self::Objects => synthetic::objects::run(settings).await,
         }
     }
 }

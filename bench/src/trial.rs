@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use crate::Settings;
 use crate::audit::Writes;
 use crate::cluster::Cluster;
-use crate::controller::{self, Controller};
+use crate::controller::{self, Access, Controller};
 use crate::procfs::Usage;
 use crate::report::{Figures, figures};
 
@@ -23,7 +23,7 @@ pub struct Trial<'a> {
     pub settings: &'a Settings,
     pub cluster: Cluster,
     sandbox: &'a Sandbox,
-    controller: Controller,
+    pub controller: Controller,
 }
 
 /// The meters' readings at the start of what is measured.
@@ -40,21 +40,21 @@ pub async fn run(
     flags: &[String],
     scenario: impl AsyncFnOnce(&Trial<'_>) -> Result<Figures>,
 ) -> Result<Figures> {
+    in_sandbox(settings, options, async |sandbox, access| {
+        Trial::new(sandbox, settings, access, flags)?.when_warm(scenario).await
+    })
+    .await
+}
+
+/// Runs `work` in a new sandbox that is prepared for the controller, and keeps the logs if it fails.
+pub async fn in_sandbox(
+    settings: &Settings,
+    options: Options,
+    work: impl AsyncFnOnce(&Sandbox, &Access) -> Result<Figures>,
+) -> Result<Figures> {
     let sandbox =
         Sandbox::start(Options { spends_memory: true, progress: Arc::new(|_| {}), ..options }).await?;
-    let outcome = async {
-        let cluster =
-            Cluster { client: sandbox.client(), deadline: Duration::from_secs(settings.deadline_seconds) };
-        let controller = Controller::start(&sandbox, settings, flags).await?;
-        let trial = Trial { settings, cluster, sandbox: &sandbox, controller };
-        sleep(WARM_UP).await;
-        tokio::select! {
-            figures = scenario(&trial) => figures,
-            Err(error) = controller::failure(&trial.controller.process) => Err(error),
-            Err(error) = sandbox.failure() => Err(error),
-        }
-    };
-    let outcome = outcome.await;
+    let outcome = async { work(&sandbox, &controller::install(&sandbox, settings).await?).await }.await;
     if outcome.is_err() || settings.keep_logs {
         sandbox.keep_logs();
         if let Err(error) = record_state(&sandbox).await {
@@ -75,7 +75,43 @@ async fn record_state(sandbox: &Sandbox) -> Result<()> {
     Ok(fs::write(sandbox.logs().join("objects.yaml"), objects)?)
 }
 
-impl Trial<'_> {
+impl<'a> Trial<'a> {
+    /// Starts the controller.
+    pub fn new(
+        sandbox: &'a Sandbox,
+        settings: &'a Settings,
+        access: &Access,
+        flags: &[String],
+    ) -> Result<Self> {
+        let cluster =
+            Cluster { client: sandbox.client(), deadline: Duration::from_secs(settings.deadline_seconds) };
+        Ok(Self {
+            settings,
+            cluster,
+            sandbox,
+            controller: Controller::spawn(sandbox, settings, access, flags)?,
+        })
+    }
+
+    /// Runs `work` until it ends, or the controller or the sandbox does.
+    pub async fn while_alive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            outcome = work => outcome,
+            Err(error) = controller::failure(&self.controller.process) => Err(error),
+            Err(error) = self.sandbox.failure() => Err(error),
+        }
+    }
+
+    /// The same, once the controller is ready and warm.
+    pub async fn when_warm<T>(&self, work: impl AsyncFnOnce(&Trial<'_>) -> Result<T>) -> Result<T> {
+        self.while_alive(async {
+            self.controller.until_ready().await?;
+            sleep(WARM_UP).await;
+            work(self).await
+        })
+        .await
+    }
+
     pub fn gateway(&self) -> &Gateway {
         self.sandbox.gateway()
     }
