@@ -131,6 +131,13 @@ impl Controller {
         };
         wait_for("the controller's /readyz", probe, |line| line.ends_with("200 OK")).await.map(drop)
     }
+
+    /// The value of the first metric whose name ends so.
+    pub async fn metric(&self, ending: &str) -> Option<f64> {
+        let reply = get(&self.ports[1], "/metrics").await.ok()?;
+        let mut samples = reply.lines().filter_map(|line| line.split_once(' '));
+        samples.find(|(name, _)| name.ends_with(ending))?.1.parse().ok()
+    }
 }
 
 /// Returns only when the process has ended, with its last words.

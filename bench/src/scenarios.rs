@@ -44,6 +44,8 @@ pub enum Scenario {
     Footprint,
     /// Memory for 10,000 settled EC2 objects, through a resync and a relist; keelson only
     Objects,
+    /// Memory for 50,000 pods on 2,000 nodes, through a relist; keelson only
+    Relist,
 }
 
 impl Scenario {
@@ -52,7 +54,7 @@ impl Scenario {
             Self::Network | Self::Resync => product.runs_networks(),
             Self::Price | Self::Launch | Self::Burst | Self::Settle => product.runs_nodes(),
             Self::Idle | Self::Footprint => true,
-            Self::Objects => product == Product::Keelson,
+            Self::Objects | Self::Relist => product == Product::Keelson,
         }
     }
 
@@ -67,6 +69,7 @@ impl Scenario {
             Self::Idle => trial::run(settings, Options::api_only(), &[], idle).await,
             Self::Footprint => trial::run(settings, Options::default(), &[], footprint).await,
             Self::Objects => synthetic::objects::run(settings).await,
+            Self::Relist => synthetic::relist::run(settings).await,
         }
     }
 }

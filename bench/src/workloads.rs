@@ -95,7 +95,7 @@ fn pod_spec(name: &str, app: &App) -> Value {
     spec
 }
 
-fn owner(kind: &str, name: &str, pod_spec: Value) -> Value {
+pub fn owner(kind: &str, name: &str, pod_spec: Value) -> Value {
     let labels = json!({"app": name});
     json!({
         "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "default"},

@@ -69,7 +69,7 @@ impl Copies {
     }
 }
 
-/// A word as a copy has it. UIDs and IDs keep their form, and are spread out as real ones are.
+/// A word as a copy has it. UIDs and IDs keep their form.
 pub fn vary(word: &str, number: usize) -> String {
     let Some(start) = digits_of(word) else { return format!("{word}-{number}") };
     let own = u32::from_str_radix(&word[start..start + 8], 16).unwrap_or_default();
@@ -83,14 +83,15 @@ pub fn identifiers(text: &str) -> impl Iterator<Item = String> {
     words(text).filter(|(_, word)| digits_of(word).is_some()).map(|(_, word)| word.to_owned())
 }
 
-/// Where the random digits of a UID or an AWS ID begin.
+/// Where the eight digits that vary begin. A UID's are its first, which spread work over time. An AWS ID's are its
+/// last, so that sorted lists keep the seed's order.
 fn digits_of(word: &str) -> Option<usize> {
     let is_hex = |text: &str| text.bytes().all(|byte| byte.is_ascii_hexdigit());
     if word.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && word.split('-').all(is_hex) {
         return Some(0);
     }
-    let (prefix, digits) = word.rsplit_once('-')?;
-    ([8, 17].contains(&digits.len()) && is_hex(digits)).then_some(prefix.len() + 1)
+    let (_, digits) = word.rsplit_once('-')?;
+    ([8, 17].contains(&digits.len()) && is_hex(digits)).then(|| word.len() - 8)
 }
 
 /// Each run of letters, digits and hyphens, with its offset.

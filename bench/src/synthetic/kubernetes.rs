@@ -10,6 +10,7 @@ use axum::body::{Body, Bytes};
 use axum::http::{Method, Request, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt, stream};
+use kube::core::PartialObjectMeta;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -75,7 +76,7 @@ impl Kubernetes {
         Ok(work(stores.get_mut(&route.plural).context("the front lacks this kind")?, versions))
     }
 
-    fn list(&self, route: &Route) -> Result<Response> {
+    fn list(&self, route: &Route, is_metadata_only: bool) -> Result<Response> {
         let limit = route.parameter("limit").parse().ok().filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let (wanted, token) = (route.selection()?, route.parameter("continue"));
         // Each page has the version of the first, so that the watch brings what changed meanwhile.
@@ -85,7 +86,10 @@ impl Kubernetes {
         })?;
         let next = page.next.map(|key| format!("{version}:{key}"));
         let metadata = json!({"resourceVersion": version.to_string(), "continue": next});
-        let items: Vec<_> = page.items.iter().map(|source| source()).collect();
+        let mut items: Vec<_> = page.items.iter().map(|source| source()).collect();
+        for item in items.iter_mut().filter(|_| is_metadata_only) {
+            *item = serde_json::to_string(&serde_json::from_str::<PartialObjectMeta>(item)?)?;
+        }
         let list = format!(
             r#"{{"apiVersion":"v1","kind":"List","metadata":{metadata},"items":[{}]}}"#,
             items.join(",")
@@ -173,13 +177,17 @@ impl Front for Kubernetes {
             let write = format!("{method} {}/{}", route.plural, route.subresource);
             *lock(&self.writes).entry(write.trim_end_matches('/').to_owned()).or_default() += 1;
         }
+        let accepts =
+            request.headers().get(header::ACCEPT).and_then(|it| it.to_str().ok()).unwrap_or_default();
         let is_stored = lock(&self.stores).contains_key(&route.plural);
         match method {
             // The real API server lacks the namespaces of the copies.
             Method::POST if route.plural == "events" => Ok(reply(StatusCode::CREATED, request.into_body())),
             _ if !is_stored => self.forward(&route, request).await,
             Method::GET if route.is_watch() => self.watch(route),
-            Method::GET if route.name.is_empty() => self.list(&route),
+            Method::GET if route.name.is_empty() => {
+                self.list(&route, accepts.contains("as=PartialObjectMetadata"))
+            }
             Method::GET => self.get(&route),
             Method::PATCH => self.patch(&route, request.body()),
             _ => bail!("nothing is to be made, evicted or deleted in a settled cluster"),

@@ -7,6 +7,8 @@ mod copies;
 mod ec2;
 mod kubernetes;
 pub mod objects;
+mod realistic;
+pub mod relist;
 mod route;
 mod server;
 mod store;
@@ -50,9 +52,10 @@ async fn seed<T>(
     sandbox: &Sandbox,
     settings: &Settings,
     access: &Access,
+    flags: &[String],
     settle: impl AsyncFnOnce(&Trial<'_>) -> Result<T>,
 ) -> Result<T> {
-    let trial = Trial::new(sandbox, settings, access, &[])?;
+    let trial = Trial::new(sandbox, settings, access, flags)?;
     let seed = trial.when_warm(settle).await.context("settling the seed")?;
     trial.controller.process.terminate().await?;
     Ok(seed)

@@ -1,10 +1,12 @@
 //! 10,000 settled EC2 objects, through the first pass, a resync and a relist.
 
 use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use keelson_sandbox::Options;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::copies::{Copies, identifiers};
 use super::kubernetes::Stores;
@@ -19,15 +21,18 @@ use crate::{Settings, network};
 const NETWORKS: usize = 250;
 /// Each copy has a namespace of its own and keeps the seed's names, so that the records of its specs still hold.
 const NAMESPACE: &str = "tenant";
+/// Some statuses, such as a route table's associations, are complete only after a resync.
+const SEED_RESYNC: Duration = Duration::from_secs(4);
 
 pub async fn run(settings: &Settings) -> Result<Figures> {
     let networks = scaled(NETWORKS, settings.scale);
     // The first pass must end within a period. EC2's rate limit holds it to 10 networks a second.
     let period = (networks / 5).max(20);
-    let flags = [format!("--reconcile-default-resync-seconds={period}")];
+    let [flags, seed_flags] = [period as u64, SEED_RESYNC.as_secs()]
+        .map(|seconds| [format!("--reconcile-default-resync-seconds={seconds}")]);
     trial::in_sandbox(settings, Options::api_only(), async |sandbox, access| {
         let (contents, uids) =
-            seed(sandbox, settings, access, async |trial| settle(trial, networks).await).await?;
+            seed(sandbox, settings, access, &seed_flags, async |trial| settle(trial, networks).await).await?;
         let world = World::start(sandbox, settings, access, contents, &flags).await?;
         // A resource has its object's UID in a tag, and no other resource has.
         let unread = async || world.ec2.front.unread(&uids);
@@ -60,6 +65,8 @@ async fn settle(trial: &Trial<'_>, networks: usize) -> Result<((Copies, Stores),
     manifests.iter_mut().for_each(|object| object["metadata"]["namespace"] = NAMESPACE.into());
     trial.cluster.apply(std::slice::from_ref(&namespace)).await?;
     trial.cluster.apply(&manifests).await?;
+    trial.cluster.until_ready(&manifests).await?;
+    sleep(SEED_RESYNC * 2).await;
     trial.cluster.until_ready(&manifests).await?;
 
     let mut kinds = Vec::new();

@@ -49,7 +49,8 @@ impl Route {
                 Some(("metadata.name", value)) => name = Some(value),
                 // Every pod runs.
                 Some(("status.phase!", "Succeeded" | "Failed")) => {}
-                _ if term.is_empty() => {}
+                // Every Instance is a mirror.
+                None if ["", "keelson.dev/mirror-of"].contains(&term) => {}
                 _ => bail!("the front cannot select {} by {term}", self.plural),
             }
         }

@@ -53,6 +53,12 @@ impl Store {
         self.objects.len()
     }
 
+    /// Of the JSON of one object in a hundred.
+    pub fn mean_bytes(&self) -> f64 {
+        let sample = self.objects.values().step_by(100);
+        sample.clone().map(|(source, _)| source().len()).sum::<usize>() as f64 / sample.len() as f64
+    }
+
     pub fn get(&self, key: &str) -> Option<String> {
         self.objects.get(key).map(|(source, _)| source())
     }
