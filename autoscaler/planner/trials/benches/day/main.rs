@@ -10,7 +10,7 @@ mod workloads;
 
 use keelson_planner::*;
 
-use self::clock::timed;
+use self::clock::{RUNS, Times, timed};
 use self::simulation::{Controller, World, day, first_fit_fleet, settle};
 use self::workloads::Random;
 
@@ -83,17 +83,21 @@ fn searches() {
         for percent in [10, 100] {
             let quota = Quota { free: 20 * percent, whole: 20 * percent };
             let fleet = simulation::fleet(&world, quota);
-            let (found, time) = timed(|| rearrange(&fleet));
+            let (mut found, mut times) = (Rearrangement::default(), Times::default());
+            for _ in 0..RUNS {
+                let (latest, time) = timed(|| rearrange(&fleet));
+                found = latest;
+                times.add(time);
+            }
             let count = |verdict| found.verdicts.values().filter(|it| **it == verdict).count();
             println!(
-                "| {name} | {percent}% | {} | {} | {} | {} | {} | {:.0}% | {:.2} |",
+                "| {name} | {percent}% | {} | {} | {} | {} | {} | {:.0}% | {times} |",
                 world.machines.len(),
                 pod_count(&world),
                 count(Verdict::Goes),
                 count(Verdict::Waits),
                 count(Verdict::Untried),
                 100.0 * found.saving.dollars() / world.price().dollars(),
-                time.as_secs_f64(),
             );
         }
     }
