@@ -58,15 +58,7 @@ impl Resources {
     }
 
     pub fn set(&mut self, name: &str, amount: i64) {
-        match self.position(name) {
-            Ok(index) => self.0[index].1 = amount,
-            Err(index) => {
-                let common = [CPU, MEMORY, EPHEMERAL_STORAGE, PODS, POD_ENI]
-                    .into_iter()
-                    .find(|common| *common == name);
-                self.0.insert(index, (common.map_or_else(|| name.to_owned().into(), Cow::Borrowed), amount));
-            }
-        }
+        *self.amount_mut(name) = amount;
     }
 
     /// In order of name.
@@ -103,14 +95,32 @@ impl Resources {
         self.iter().all(|(name, amount)| amount <= 0 || amount <= room.get(name))
     }
 
-    fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
+    fn combine(&mut self, other: &Self, operation: impl Fn(i64, i64) -> i64) {
         for (name, amount) in other.iter() {
-            self.set(name, operation(self.get(name), amount));
+            let own = self.amount_mut(name);
+            *own = operation(*own, amount);
         }
     }
 
-    fn position(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(known, _)| known.as_ref().cmp(name))
+    /// Lists the resource, if it is not listed yet.
+    fn amount_mut(&mut self, name: &str) -> &mut i64 {
+        let index = self.position(name).unwrap_or_else(|| {
+            let common =
+                [CPU, MEMORY, EPHEMERAL_STORAGE, PODS, POD_ENI].into_iter().find(|common| *common == name);
+            let index = self.0.partition_point(|(known, _)| known.as_ref() < name);
+            self.0.insert(index, (common.map_or_else(|| name.to_owned().into(), Cow::Borrowed), 0));
+            index
+        });
+        &mut self.0[index].1
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        // Names mostly differ in length, so a scan of a few is quicker than a binary search.
+        if self.0.len() <= 16 {
+            self.0.iter().position(|(known, _)| known == name)
+        } else {
+            self.0.binary_search_by(|(known, _)| known.as_ref().cmp(name)).ok()
+        }
     }
 }
 

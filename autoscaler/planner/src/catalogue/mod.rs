@@ -116,10 +116,14 @@ impl InstanceType {
     /// What a node counts against its pool's limits until its kubelet reports. The memory is all that the
     /// instance has, because `capacity` holds an estimate that the report may exceed.
     pub fn nominal_capacity(&self) -> Resources {
-        let mib = self.label(labels::MEMORY).and_then(|mib| mib.parse::<u32>().ok()).unwrap_or_default();
         let mut nominal = self.capacity.clone();
-        nominal.set(MEMORY, nominal.get(MEMORY).max(i64::from(mib) * MIB));
+        nominal.set(MEMORY, self.nominal_memory());
         nominal
+    }
+
+    pub(crate) fn nominal_memory(&self) -> i64 {
+        let mib = self.label(labels::MEMORY).and_then(|mib| mib.parse::<u32>().ok()).unwrap_or_default();
+        self.capacity.get(MEMORY).max(i64::from(mib) * MIB)
     }
 
     /// Puts the memory that a real node has reported in place of the estimate.

@@ -3,8 +3,9 @@
 //! Where a new node could be in several domains, each is taken at its worst. A real pod cannot rely on a
 //! buffer's pod, which kube-scheduler never sees.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::world::{Build, Form, World};
 use super::{Culprit, Violation};
@@ -55,12 +56,14 @@ pub(super) fn violations(world: &World<'_>) -> Vec<Violation> {
         seats.extend(on.running.iter().map(|pod| Seat { pod, machine, is_planned: false }));
         seats.extend(on.newcomers.iter().map(|pod| Seat { pod, machine, is_planned: true }));
     }
-    let (mut places, mut by_identity) = (HashMap::new(), Vec::new());
+    let (mut by_address, mut by_value, mut by_identity) = (HashMap::new(), HashMap::new(), Vec::new());
     for seat in &seats {
-        let place = *places.entry((&seat.pod.key.namespace, &seat.pod.labels)).or_insert_with(|| {
-            by_identity
-                .push((world.snapshot.identity(&seat.pod.key.namespace, &seat.pod.labels), Vec::new()));
-            by_identity.len() - 1
+        let (namespace, labels) = (&seat.pod.key.namespace, &seat.pod.labels);
+        let place = *by_address.entry((namespace, Arc::as_ptr(labels))).or_insert_with(|| {
+            *by_value.entry((namespace, labels)).or_insert_with(|| {
+                by_identity.push((world.snapshot.identity(namespace, labels), Vec::new()));
+                by_identity.len() - 1
+            })
         });
         by_identity[place].1.push(*seat);
     }
@@ -126,14 +129,13 @@ impl<'a> Audit<'_, 'a> {
                 owners.entry((spread, View::of(shape, spread), seat.pod.is_virtual)).or_default().push(*seat)
             });
         }
+        let mut sizes = HashMap::new();
         for ((spread, view, are_virtual), owners) in owners {
             let map = self.map(view);
+            let (possible_domains, certain_domains) =
+                *sizes.entry(Rc::as_ptr(&map)).or_insert_with(|| count_domains(&map));
             // The members that each domain has for certain, and at the most.
-            let mut counts: HashMap<Domain<'_>, (u32, u32)> = map
-                .iter()
-                .flat_map(|domains| domains.iter().flatten())
-                .map(|domain| (*domain, (0, 0)))
-                .collect();
+            let mut counts: HashMap<Domain<'_>, (u32, u32)> = HashMap::new();
             let members = self.matching(&[&spread.selector]);
             for member in members
                 .iter()
@@ -145,15 +147,12 @@ impl<'a> Audit<'_, 'a> {
                     (*certain, *most) = (*certain + u32::from(domains.len() == 1), *most + 1);
                 }
             }
-            let certain: BTreeSet<_> =
-                map.iter().filter(|domains| domains.len() == 1).filter_map(|domains| domains[0]).collect();
-            let has_enough = certain.len() >= spread.min_domains as usize;
-            let least =
-                counts.values().map(|(certain, _)| *certain).min().filter(|_| has_enough).unwrap_or(0);
+            let is_zero = counts.len() < possible_domains || certain_domains < spread.min_domains as usize;
+            let least = counts.values().map(|(certain, _)| *certain).min().filter(|_| !is_zero).unwrap_or(0);
             for owner in owners {
                 for domain in map[owner.machine].iter() {
                     let key = &spread.topology_key;
-                    match domain.map(|domain| counts[&domain].1) {
+                    match domain.map(|domain| counts.get(&domain).map_or(0, |(_, most)| *most)) {
                         None => self.blame(owner, format!("spreads by {key}, which its node may lack")),
                         Some(most) if most - least > spread.max_skew => {
                             self.blame(
@@ -271,6 +270,14 @@ impl<'a> Audit<'_, 'a> {
     fn blame(&mut self, seat: Seat<'_>, problem: String) {
         self.found.push(Violation { culprit: Culprit::Pod(seat.pod.key.clone()), problem });
     }
+}
+
+/// How many domains may have a machine, and how many are sure to.
+fn count_domains(map: &Map<'_>) -> (usize, usize) {
+    let possible: HashSet<_> = map.iter().flat_map(|domains| domains.iter().flatten()).collect();
+    let certain: HashSet<_> =
+        map.iter().filter(|domains| domains.len() == 1).filter_map(|domains| domains[0]).collect();
+    (possible.len(), certain.len())
 }
 
 /// The domain that a machine is sure to share with others: its one domain, or else itself alone.

@@ -1,5 +1,6 @@
 //! The cluster as the moves that have been found will leave it.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -19,7 +20,7 @@ use crate::snapshot::{Pool, Snapshot};
 
 pub(super) struct Board<'a> {
     /// Those of the fleet in its order, and then the new ones. Pods are only ever added.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Cow<'a, Node>>,
     pub gone: FixedBitSet,
     /// The nodes that pods move to, which therefore stay.
     pub pinned: FixedBitSet,
@@ -96,7 +97,7 @@ impl<'a> Board<'a> {
             dense(&free)
         });
         Self {
-            nodes: whole.nodes.clone(),
+            nodes: whole.nodes.iter().map(Cow::Borrowed).collect(),
             gone: FixedBitSet::with_capacity(whole.nodes.len()),
             pinned: FixedBitSet::with_capacity(whole.nodes.len()),
             free: free.collect(),
@@ -159,12 +160,13 @@ impl<'a> Board<'a> {
     /// The destinations that first fit would use and some more for each class, since pods may repel each other.
     pub fn destinations_for(&mut self, group: &[usize]) -> Vec<usize> {
         const SPARE: usize = 8;
-        let mut chosen: BTreeSet<_> = self.fit(group).used.into_iter().map(|host| host.node).collect();
+        let mut chosen = FixedBitSet::with_capacity(self.free.len());
+        chosen.extend(self.fit(group).used.into_iter().map(|host| host.node));
         for same in self.classes_of(group).chunk_by(|a, b| a == b) {
             let first = self.first_place(same[0]);
             chosen.extend(self.places(same[0], first, group).take(same.len() + SPARE));
         }
-        self.destinations.iter().copied().filter(|node| chosen.contains(node)).collect()
+        self.destinations.iter().copied().filter(|node| chosen.contains(*node)).collect()
     }
 
     /// The pools as they would be without the group's nodes.
@@ -189,12 +191,12 @@ impl<'a> Board<'a> {
             add_to(&mut self.free[host], &self.classes[class].size, -1);
             self.pinned.insert(host);
             seats.push((host, self.nodes[host].pods.len()));
-            self.nodes[host].pods.push(pod.clone());
+            self.nodes[host].to_mut().pods.push(pod.clone());
         }
         for planned in &plan.nodes {
             let pods: Vec<_> = planned.pods.iter().map(|key| moved[key].0.clone()).collect();
             seats.extend((0..pods.len()).map(|pod| (self.nodes.len(), pod)));
-            self.nodes.push(Node { pods, ..self.launched(planned) });
+            self.nodes.push(Cow::Owned(Node { pods, ..self.launched(planned) }));
         }
         self.gone.extend(group.iter().map(|source| self.sources[*source].node));
         seats

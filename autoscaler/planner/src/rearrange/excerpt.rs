@@ -6,10 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
+
 use super::board::Board;
 use crate::labels;
 use crate::node::Node;
 use crate::pod::{Pod, PodKey, PodTerm, Preference, Selector, Shape};
+use crate::taints::Taint;
 
 /// A node of the board, and a position among its pods.
 type Seat = (usize, usize);
@@ -25,6 +28,26 @@ pub(super) struct Directory<'a> {
     by_label: Option<HashMap<(&'a str, &'a str), Vec<Seat>>>,
     /// Where the pods of the nodes that are gone sit now. No pod moves twice.
     moved: HashMap<PodKey, Seat>,
+    /// By their label keys.
+    districts: HashMap<Vec<&'a str>, Districts>,
+}
+
+/// Nodes that have the same taints, and the same values for some label keys.
+#[derive(Default)]
+struct Districts {
+    /// For each node of the board, the first node of its district.
+    of_node: Vec<usize>,
+    firsts: BTreeMap<(Vec<Option<String>>, Vec<Taint>), usize>,
+}
+
+impl Districts {
+    /// Takes in the nodes that the board has gained.
+    fn update(&mut self, board: &Board<'_>, keys: &[&str]) {
+        for (index, node) in board.nodes.iter().enumerate().skip(self.of_node.len()) {
+            let values = keys.iter().map(|key| node.label(key).map(str::to_owned)).collect();
+            self.of_node.push(*self.firsts.entry((values, node.taints.clone())).or_insert(index));
+        }
+    }
 }
 
 impl<'a> Directory<'a> {
@@ -45,7 +68,7 @@ impl<'a> Directory<'a> {
             name: format!("{place:06}"),
             promised: Vec::new(),
             refused: Vec::new(),
-            ..board.nodes[*node].clone()
+            ..Node::clone(&board.nodes[*node])
         };
         let mut nodes: Vec<_> = destinations.iter().enumerate().map(named).collect();
         nodes.extend(self.witnesses(board, group, destinations));
@@ -55,7 +78,7 @@ impl<'a> Directory<'a> {
     fn witnesses(&mut self, board: &Board<'a>, group: &[usize], destinations: &[usize]) -> Vec<Node> {
         let pods = group.iter().flat_map(|source| &board.sources[*source].pods).map(|(pod, _)| *pod);
         let mut seen = HashSet::new();
-        let (mut keys, mut seats) = (BTreeSet::new(), BTreeSet::new());
+        let (mut keys, mut seats) = (BTreeSet::new(), Vec::<Seat>::new());
         let mut has_spread = false;
         for shape in pods.map(|pod| &pod.shape).filter(|shape| seen.insert(Arc::as_ptr(shape))) {
             for (key, selector, is_spread) in rules(shape) {
@@ -68,37 +91,39 @@ impl<'a> Directory<'a> {
             }
         }
         for &(node, pod) in &self.repelling {
-            let terms = board.nodes[node].pods[pod].shape.anti_affinity.iter().filter(|term| is_wide(term));
+            let terms = self.original[node].pods[pod].shape.anti_affinity.iter().filter(|term| is_wide(term));
             keys.extend(terms.map(|term| term.topology_key.as_str()));
-            seats.insert((node, pod));
+            seats.push((node, pod));
         }
+        seats.sort_unstable();
+        seats.dedup();
 
         let now = |(node, pod): Seat| match board.gone.contains(node) {
             true => self.moved.get(&self.original[node].pods[pod].key).copied(),
             false => Some((node, pod)),
         };
         let seats = seats.into_iter().filter_map(now);
-        let leaving = group.iter().map(|source| board.sources[*source].node);
-        let left_out: HashSet<_> = leaving.chain(destinations.iter().copied()).collect();
-        let mut witnesses = BTreeMap::<_, Vec<Pod>>::new();
+        let mut left_out = FixedBitSet::with_capacity(board.nodes.len());
+        left_out.extend(group.iter().map(|source| board.sources[*source].node));
+        left_out.extend(board.gone.ones().chain(destinations.iter().copied()));
+        let keys = Vec::from_iter(keys);
+        let districts = self.districts.entry(keys.clone()).or_default();
+        districts.update(board, &keys);
+        let mut present = BTreeMap::<usize, Vec<Pod>>::new();
         // A spread counts the domains that have no matching pod too.
         let empty = (0..board.nodes.len()).filter(|_| has_spread).map(|node| (node, None));
         for (node, pod) in empty.chain(seats.map(|(node, pod)| (node, Some(pod)))) {
-            if !board.gone.contains(node) && !left_out.contains(&node) {
-                let node = &board.nodes[node];
-                let values: Vec<_> = keys.iter().map(|key| node.label(key)).collect();
-                witnesses
-                    .entry((values, &node.taints))
-                    .or_default()
-                    .extend(pod.map(|pod| node.pods[pod].clone()));
+            if !left_out.contains(node) {
+                let pods = present.entry(districts.of_node[node]).or_default();
+                pods.extend(pod.map(|pod| board.nodes[node].pods[pod].clone()));
             }
         }
-        let witnesses = witnesses.into_iter().enumerate().map(|(number, ((values, taints), pods))| {
+        let witnesses =
+            districts.firsts.iter().filter_map(|(place, first)| Some((place, present.remove(first)?)));
+        let witnesses = witnesses.enumerate().map(|(number, ((values, taints), pods))| {
             let name = format!("witness-{number}");
-            let known = keys
-                .iter()
-                .zip(values)
-                .filter_map(|(key, value)| Some(((*key).to_owned(), value?.to_owned())));
+            let known =
+                keys.iter().zip(values).filter_map(|(key, value)| Some(((*key).to_owned(), value.clone()?)));
             let labels = [(labels::HOSTNAME.to_owned(), name.clone())].into_iter().chain(known).collect();
             Node { name, labels, taints: taints.clone(), pods, closed: true, ..Node::default() }
         });

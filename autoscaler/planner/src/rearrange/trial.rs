@@ -6,8 +6,8 @@ use crate::catalogue::CapacityType;
 use crate::check::audit;
 use crate::plan::Plan;
 use crate::price::Price;
-use crate::snapshot::Effort;
-use crate::solve::plan;
+use crate::snapshot::{Effort, Pool};
+use crate::solve::{plan, sketch};
 
 /// The longer search costs several times the short one, so only the first moves of a search get it.
 const POLISHED_MOVES: usize = 4;
@@ -68,10 +68,17 @@ impl Search<'_> {
         if !self.may_be_replaced(group[0]) {
             pools.clear();
         }
+        // Unless a move starts, its fallbacks matter only to the verdicts on too few types.
+        let may_lack_types =
+            matches!(group, [only] if self.source(*only).is_spot) || pools.iter().any(has_min_values);
         let (can_start, excerpt) = (self.can_start(group), &mut self.board.blank);
         let whole = std::mem::replace(&mut excerpt.pools, pools);
         (excerpt.pending, excerpt.nodes, excerpt.options.effort) = (pending, nodes, effort);
-        let mut plan = if can_start { audit(excerpt, plan(excerpt)).0 } else { plan(excerpt) };
+        let mut plan = match (can_start, may_lack_types) {
+            (true, _) => audit(excerpt, plan(excerpt)).0,
+            (false, true) => plan(excerpt),
+            (false, false) => sketch(excerpt),
+        };
         (excerpt.pending, excerpt.nodes, excerpt.pools) = (Vec::new(), Vec::new(), whole);
 
         if let Some(stuck) = plan.unschedulable.pop() {
@@ -141,4 +148,8 @@ impl Search<'_> {
     fn gain(&self, trial: &Trial) -> Price {
         self.price(&trial.group).less(self.toll(&trial.group) + trial.plan.price())
     }
+}
+
+fn has_min_values(pool: &Pool) -> bool {
+    pool.requirements.iter().any(|(_, requirement)| requirement.min_values().is_some())
 }

@@ -8,7 +8,7 @@ use crate::plan::Plan;
 use crate::pod::PodKey;
 use crate::resources::{CPU, MEMORY};
 use crate::snapshot::Effort;
-use crate::solve::plan;
+use crate::solve::sketch;
 
 const ROUNDS: usize = 100;
 
@@ -34,11 +34,11 @@ impl<'a> Values<'a> {
         sources.iter().for_each(|source| staying[board.sources[*source].node] = false);
         let others = board.nodes.iter().zip(staying).filter(|(_, stays)| *stays);
         let mut afresh = board.blank.clone();
-        afresh.nodes = others.map(|(node, _)| Node { closed: true, ..node.clone() }).collect();
+        afresh.nodes = others.map(|(node, _)| Node { closed: true, ..Node::clone(node) }).collect();
         afresh.pending = pods().map(|(pod, _)| (*pod).clone()).collect();
         afresh.pools = board.pools_without(sources);
         afresh.options.effort = Effort::Brief;
-        values.share_out(board, &plan(&afresh));
+        values.share_out(board, &sketch(&afresh));
         values
     }
 

@@ -67,7 +67,15 @@ pub(super) fn classify<'a>(
 ) -> Classes<'a> {
     let (mut by_address, mut by_value, mut ids) = (HashMap::new(), HashMap::new(), HashMap::new());
     let (mut classes, mut hopeless) = (Vec::<Class<'a>>::new(), Vec::new());
+    // Replicas share their shape and labels, so only the first of them need be read.
+    let mut by_replica: HashMap<_, usize> = HashMap::new();
     for &pod in pending {
+        let replica = (Arc::as_ptr(&pod.shape), Arc::as_ptr(&pod.labels), &pod.key.namespace, pod.is_virtual);
+        let replica = pod.claims.is_empty().then_some(replica);
+        if let Some(class) = replica.and_then(|replica| by_replica.get(&replica)) {
+            classes[*class].pods.push(pod);
+            continue;
+        }
         let traits = match traits_of(snapshot, pod, groups, daemons) {
             Ok(traits) => traits,
             Err(reason) => {
@@ -89,6 +97,7 @@ pub(super) fn classify<'a>(
             classes.len() - 1
         });
         classes[class].pods.push(pod);
+        by_replica.extend(replica.map(|replica| (replica, class)));
     }
     classes.sort_by_cached_key(|class| Reverse([CPU, MEMORY].map(|name| class.shape.requests.get(name))));
 

@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 
 use super::draft::Site;
 use super::places;
-use super::shelf::Entry;
+use super::shelf::{Entry, Shelf};
 use super::supply::Supply;
 use crate::catalogue::CapacityType;
 use crate::labels;
@@ -18,7 +18,7 @@ use crate::requirements::{Requirement, Requirements};
 use crate::resources::{NODES, Resources};
 
 /// As many as Karpenter sends to CreateFleet. Only `minValues` can ask for more.
-const MOST_TYPES: usize = 60;
+pub(super) const MOST_TYPES: usize = 60;
 
 /// Fallbacks come last, so what they add to a node's charge is only the part of a limit that no pod needs.
 pub(super) fn planned_nodes(
@@ -26,9 +26,11 @@ pub(super) fn planned_nodes(
     nodes: &[Node],
     sites: &[Site<'_>],
     mut budgets: Budgets,
+    most_types: usize,
 ) -> Vec<PlannedNode> {
     places::lift(supply, &mut budgets);
-    let mut lists: Vec<_> = sites.iter().map(|site| choose_entries(supply, site, &mut budgets)).collect();
+    let mut lists: Vec<_> =
+        sites.iter().map(|site| choose_entries(supply, site, &mut budgets, most_types)).collect();
     balance_zones(supply, nodes, sites, &mut lists);
     places::settle(supply, sites, &mut lists);
     balance_partitions(supply, nodes, sites, &mut lists);
@@ -46,27 +48,36 @@ pub(super) fn planned_nodes(
 }
 
 /// Cheapest first. The types of the purchase are always among them.
-fn choose_entries(supply: &Supply<'_>, site: &Site<'_>, budgets: &mut Budgets) -> Vec<u32> {
+fn choose_entries(
+    supply: &Supply<'_>,
+    site: &Site<'_>,
+    budgets: &mut Budgets,
+    most_types: usize,
+) -> Vec<u32> {
     let (purchase, offers) = (&site.purchase, &site.range.stock.offers);
-    let entries = &supply.shelves[supply.market(site.range.market).shelf].entries;
+    let Shelf { entries, last_entries, .. } = &supply.shelves[supply.market(site.range.market).shelf];
     let first = entries[purchase.offer];
     if offers[purchase.offer].is_reserved {
         return vec![purchase.offer as u32];
     }
     budgets.refund(&purchase.charge);
-    let (mut charge, is_plain) = (purchase.charge.clone(), !first.instance_type.is_exotic());
+    let (mut charge, is_plain) = (purchase.charge.clone(), !first.is_exotic);
     let bought = || std::iter::once(&purchase.offer).chain(&purchase.spares);
     let (mut kinds, mut passed_over) =
-        (FixedBitSet::with_capacity(offers.len()), FixedBitSet::with_capacity(offers.len()));
+        (FixedBitSet::with_capacity(last_entries.len()), FixedBitSet::with_capacity(last_entries.len()));
     kinds.extend(bought().map(|offer| offers[*offer].kind));
     let mut count = kinds.count_ones(..);
+    let mut last_known = kinds.ones().map(|kind| last_entries[kind]).max().unwrap_or_default();
 
     let mut chosen = vec![purchase.offer as u32];
     let mut committed: Vec<_> = first.is_committed.then_some(first.offering).into_iter().collect();
     for index in site.range.offers.ones().filter(|index| *index > purchase.offer) {
+        if count >= most_types && index > last_known {
+            break;
+        }
         let (offer, entry) = (&offers[index], entries[index]);
         let is_known = kinds.contains(offer.kind);
-        if !is_known && (count >= MOST_TYPES || passed_over.contains(offer.kind))
+        if !is_known && (count >= most_types || passed_over.contains(offer.kind))
             || offer.is_reserved
             || entry.offering.siting.is_dedicated != first.offering.siting.is_dedicated
             || !covers(&offer.room, &site.load)
@@ -82,12 +93,13 @@ fn choose_entries(supply: &Supply<'_>, site: &Site<'_>, budgets: &mut Budgets) -
             continue;
         }
         if !is_known {
-            if !budgets.allow(&offer.charge) || is_plain && entry.instance_type.is_exotic() {
+            if !budgets.allow(&offer.charge) || is_plain && entry.is_exotic {
                 passed_over.insert(offer.kind);
                 continue;
             }
             kinds.insert(offer.kind);
             count += 1;
+            last_known = last_known.max(last_entries[offer.kind]);
             raise(&mut charge, &offer.charge);
         }
         committed.extend(entry.is_committed.then_some(entry.offering));
@@ -95,6 +107,7 @@ fn choose_entries(supply: &Supply<'_>, site: &Site<'_>, budgets: &mut Budgets) -
     }
     budgets.take(&charge);
     drop_thin_capacity_type(site, &mut chosen);
+    chosen.shrink_to_fit();
     chosen
 }
 
@@ -174,10 +187,10 @@ fn empty_node(supply: &Supply<'_>, market: usize, chosen: &[u32]) -> PlannedNode
     let market = supply.market(market);
     let shelf = &supply.shelves[market.shelf];
     let entries: Vec<_> = chosen.iter().map(|entry| shelf.entries[*entry as usize]).collect();
-    let (mut instance_types, mut seen) = (Vec::new(), FixedBitSet::with_capacity(shelf.entries.len()));
+    let (mut instance_types, mut seen) = (Vec::new(), FixedBitSet::with_capacity(shelf.last_entries.len()));
     let mut charge = Resources::from_iter([(NODES, 1)]);
-    for (index, Entry { instance_type, .. }) in chosen.iter().zip(&entries) {
-        if !seen.put(market.overheads.stock.offers[*index as usize].kind) {
+    for Entry { instance_type, kind, .. } in &entries {
+        if !seen.put(*kind) {
             instance_types.push(instance_type.name.to_string());
             charge.raise_to(&instance_type.nominal_capacity());
         }
@@ -213,7 +226,7 @@ fn empty_node(supply: &Supply<'_>, market: usize, chosen: &[u32]) -> PlannedNode
     }
 
     let offerings =
-        entries.iter().map(|Entry { instance_type, offering, price, is_committed }| PlannedOffering {
+        entries.iter().map(|Entry { instance_type, offering, price, is_committed, .. }| PlannedOffering {
             instance_type: instance_type.name.clone(),
             zone: offering.zone.clone(),
             capacity_type: offering.capacity_type,

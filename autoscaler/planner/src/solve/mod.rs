@@ -58,6 +58,16 @@ struct Scene<'a> {
 
 /// Finds a place for each pending pod, or the reason that there is none.
 pub fn plan(snapshot: &Snapshot) -> Plan {
+    plan_with(snapshot, fallbacks::MOST_TYPES)
+}
+
+/// The same pods on the same first offerings as [`plan`], with no other types to fall back on. It is for
+/// plans that are never launched.
+pub(crate) fn sketch(snapshot: &Snapshot) -> Plan {
+    plan_with(snapshot, 1)
+}
+
+fn plan_with(snapshot: &Snapshot, most_types: usize) -> Plan {
     let mut pending: Vec<_> = snapshot.pending.iter().collect();
     pending.sort_by_key(|pod| &pod.key);
     let mut nodes: Vec<_> = snapshot.nodes.iter().collect();
@@ -102,7 +112,13 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         .placements
         .iter()
         .map(|(pod, host)| Placement { pod: pod.key.clone(), node: scene.hosts.nodes[*host].name.clone() });
-    let nodes = fallbacks::planned_nodes(&scene.supply, &snapshot.nodes, &draft.sites, draft.budgets.clone());
+    let nodes = fallbacks::planned_nodes(
+        &scene.supply,
+        &snapshot.nodes,
+        &draft.sites,
+        draft.budgets.clone(),
+        most_types,
+    );
     Plan { placements: placements.collect(), nodes, unschedulable }
 }
 

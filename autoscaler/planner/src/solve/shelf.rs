@@ -28,6 +28,8 @@ pub(super) struct Shelf<'a> {
     /// Why the pool is of no use to any pod.
     pub fault: Option<PoolReason>,
     pub available: FixedBitSet,
+    /// For each kind, the last of its entries.
+    pub last_entries: Vec<usize>,
     /// The budget of each of the pool's limits.
     pub limits: Vec<usize>,
     /// For each entry.
@@ -45,6 +47,9 @@ type DaemonTerm = (usize, usize);
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
     pub instance_type: &'a InstanceType,
+    /// The type's position in its pool.
+    pub kind: usize,
+    pub is_exotic: bool,
     pub offering: &'a Offering,
     pub price: Price,
     /// An offering under a commitment is two entries: this one, and one at its list price.
@@ -69,7 +74,11 @@ impl<'a> Entry<'a> {
 
     /// What it takes from a limit on `resource`.
     pub fn charge(self, resource: &str) -> i64 {
-        if resource == NODES { 1 } else { self.instance_type.nominal_capacity().get(resource) }
+        match resource {
+            NODES => 1,
+            MEMORY => self.instance_type.nominal_memory(),
+            _ => self.instance_type.capacity.get(resource),
+        }
     }
 }
 
@@ -94,21 +103,26 @@ impl<'a> Shelf<'a> {
             Ok(entries) => (entries, None),
             Err(fault) => (Vec::new(), Some(fault)),
         };
-        entries.sort_by_cached_key(|&Entry { instance_type, offering, price, is_committed }| {
-            let size = Reverse([CPU, MEMORY].map(|name| instance_type.allocatable.get(name)));
-            let place = (&offering.zone, offering.reservation.as_ref().map(|reservation| &reservation.id));
-            (
-                price,
-                offering.siting.is_dedicated,
-                instance_type.is_exotic(),
-                offering.capacity_type,
-                size,
-                &instance_type.name,
-                place,
-                is_committed,
-            )
-        });
+        entries.sort_by_cached_key(
+            |&Entry { instance_type, is_exotic, offering, price, is_committed, .. }| {
+                let size = Reverse([CPU, MEMORY].map(|name| instance_type.allocatable.get(name)));
+                let place =
+                    (&offering.zone, offering.reservation.as_ref().map(|reservation| &reservation.id));
+                (
+                    price,
+                    offering.siting.is_dedicated,
+                    is_exotic,
+                    offering.capacity_type,
+                    size,
+                    &instance_type.name,
+                    place,
+                    is_committed,
+                )
+            },
+        );
         let available = subset(&entries, |entry| entry.offering.available);
+        let mut last_entries = vec![0; pool.instance_types.len()];
+        entries.iter().enumerate().for_each(|(index, entry)| last_entries[entry.kind] = index);
         let limits = ledger.open_limits(pool);
         let charges = entries.iter().map(|entry| ledger.charge(*entry, pool, &limits)).collect();
         let (matches, overheads) = Default::default();
@@ -118,6 +132,7 @@ impl<'a> Shelf<'a> {
             entries,
             fault,
             available,
+            last_entries,
             limits,
             charges,
             daemons,
@@ -139,7 +154,7 @@ impl<'a> Shelf<'a> {
         let mut matches = self.matches.borrow_mut();
         for (key, requirement) in term.iter().filter(|(key, _)| labels::is_decided_by_offering(key)) {
             let allowed = (matches.entry((key.to_owned(), requirement.clone())))
-                .or_insert_with(|| subset(&self.entries, |entry| requirement.allows(entry.label(key))));
+                .or_insert_with(|| subset(&self.entries, meets(key, requirement)));
             if left.is_disjoint(allowed) {
                 let offered = values_of(key, left.ones().map(|entry| self.entries[entry]));
                 return Err(PoolReason::Label {
@@ -196,15 +211,15 @@ impl<'a> Shelf<'a> {
                 runs_on[*daemon].union_with(&entries);
             }
         }
-        let mut sums: BTreeMap<Vec<usize>, Rc<Resources>> = BTreeMap::new();
+        let (mut sums, mut present) = (BTreeMap::<Vec<usize>, Rc<Resources>>::new(), Vec::new());
         let sum_on = |entry| {
-            let present = (0..runs_on.len()).filter(|daemon| runs_on[*daemon].contains(entry)).collect();
-            let sum = sums.entry(present).or_insert_with_key(|present| {
+            present.clear();
+            present.extend((0..runs_on.len()).filter(|daemon| runs_on[*daemon].contains(entry)));
+            sums.get(&present).cloned().unwrap_or_else(|| {
                 let mut sum = Resources::default();
                 present.iter().for_each(|daemon| sum.add(&self.daemons[*daemon].shape.requests));
-                Rc::new(sum)
-            });
-            sum.clone()
+                sums.entry(present.clone()).or_insert(Rc::new(sum)).clone()
+            })
         };
         let requests: Vec<_> = (0..self.entries.len()).map(sum_on).collect();
         let mut roomy = FixedBitSet::with_capacity(self.entries.len());
@@ -217,7 +232,6 @@ impl<'a> Shelf<'a> {
     fn stock(&self, daemon_requests: &[Rc<Resources>]) -> Stock {
         let (keys, min_values): (Vec<_>, Vec<_>) = self.min_values().unzip();
         let mut numbers = BTreeMap::new();
-        let mut kinds = BTreeMap::new();
         let most_pods = self.pool.max_pods.map_or(i64::MAX, i64::from);
         let offers =
             self.entries.iter().zip(daemon_requests).zip(&self.charges).map(|((entry, daemons), charge)| {
@@ -232,7 +246,6 @@ impl<'a> Shelf<'a> {
                     }
                     Dimension::Attachments(_) => Dimension::UNLIMITED,
                 };
-                let next_kind = kinds.len();
                 let mut number = |value| {
                     let next = numbers.len();
                     *numbers.entry(value).or_insert(next)
@@ -241,10 +254,10 @@ impl<'a> Shelf<'a> {
                     price: entry.price,
                     room: self.dimensions.iter().map(room).collect(),
                     charge: charge.clone(),
-                    kind: *kinds.entry(&entry.instance_type.name).or_insert(next_kind),
+                    kind: entry.kind,
                     is_reserved: entry.offering.reservation.is_some(),
                     is_spot: entry.offering.capacity_type == CapacityType::Spot,
-                    is_exotic: entry.instance_type.is_exotic(),
+                    is_exotic: entry.is_exotic,
                     values: keys.iter().map(|key| entry.label(key).map(&mut number)).collect(),
                 }
             });
@@ -272,9 +285,17 @@ fn allowed_entries<'a>(pool: &'a Pool, requirements: &Requirements) -> Result<Ve
         return Err(PoolReason::NotReady(cause.clone()));
     }
     let mut entries = Vec::new();
-    for instance_type in pool.instance_types.iter() {
+    for (kind, instance_type) in pool.instance_types.iter().enumerate() {
+        let is_exotic = instance_type.is_exotic();
         for offering in &instance_type.offerings {
-            let entry = Entry { instance_type, offering, price: offering.price, is_committed: false };
+            let entry = Entry {
+                instance_type,
+                kind,
+                is_exotic,
+                offering,
+                price: offering.price,
+                is_committed: false,
+            };
             if let Some(commitment) = &offering.commitment {
                 entries.extend([
                     Entry { is_committed: true, ..entry },
@@ -289,9 +310,10 @@ fn allowed_entries<'a>(pool: &'a Pool, requirements: &Requirements) -> Result<Ve
         return Err(PoolReason::NoOfferings);
     }
     for (key, requirement) in requirements.iter() {
-        let allows = |entry: &Entry<'_>| requirement.allows(entry.label(key));
+        let mut allows = meets(key, requirement);
         let is_well_known = labels::is_decided_by_offering(key);
-        let is_met = if is_well_known { entries.iter().any(allows) } else { requirement.choose().is_some() };
+        let is_met =
+            if is_well_known { entries.iter().any(&mut allows) } else { requirement.choose().is_some() };
         if !is_met {
             let offered = values_of(key, entries.into_iter());
             return Err(PoolReason::PoolRequirement {
@@ -307,9 +329,18 @@ fn allowed_entries<'a>(pool: &'a Pool, requirements: &Requirements) -> Result<Ve
     Ok(entries)
 }
 
-fn subset(entries: &[Entry<'_>], is_member: impl Fn(Entry<'_>) -> bool) -> FixedBitSet {
+/// Whether an entry meets the requirement. Neighbours are mostly of one type, whose own labels are read once.
+fn meets(key: &str, requirement: &Requirement) -> impl FnMut(&Entry<'_>) -> bool {
+    let (is_of_type, mut latest) = (!Offering::LABELS.contains(&key), None);
+    move |entry| match latest {
+        Some((kind, is_met)) if is_of_type && kind == entry.kind => is_met,
+        _ => latest.insert((entry.kind, requirement.allows(entry.label(key)))).1,
+    }
+}
+
+fn subset(entries: &[Entry<'_>], mut is_member: impl FnMut(&Entry<'_>) -> bool) -> FixedBitSet {
     let mut members = FixedBitSet::with_capacity(entries.len());
-    members.extend((0..entries.len()).filter(|entry| is_member(entries[*entry])));
+    members.extend((0..entries.len()).filter(|entry| is_member(&entries[*entry])));
     members
 }
 

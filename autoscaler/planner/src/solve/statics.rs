@@ -45,5 +45,5 @@ pub fn plan_static(snapshot: &Snapshot, pool: &str, count: usize) -> Result<Vec<
             explain::large_enough(shelf, &overheads, (0..shelf.entries.len()).collect(), &dimensions, &load)?;
         explain::purchasable(shelf, &overheads, holders, &budgets, policy)?;
     }
-    Ok(fallbacks::planned_nodes(&supply, &snapshot.nodes, &sites, budgets))
+    Ok(fallbacks::planned_nodes(&supply, &snapshot.nodes, &sites, budgets, fallbacks::MOST_TYPES))
 }
