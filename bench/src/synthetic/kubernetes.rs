@@ -145,6 +145,10 @@ impl Kubernetes {
             if let Some(lack) = lack(&object, None).filter(|_| was_ready) {
                 bail!("it is no longer ready: {lack}");
             }
+            let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+            if let Some(drift) = conditions.find(|it| it["type"] == "Drifted" && it["status"] == "True") {
+                bail!("it has drifted: {}", drift["message"]);
+            }
             self.versions.send_modify(|it| it.newest += 1);
             Ok(reply(StatusCode::OK, store.write(&key, object, now.newest + 1)))
         })?

@@ -48,7 +48,7 @@ pub async fn run(settings: &Settings) -> Result<Figures> {
         let own = figures([
             ("objects", (networks * uids.len()) as f64),
             ("seconds to the first list", listed),
-            ("seconds to the first pass", passed),
+            ("seconds until all are read", passed),
             ("seconds for the relist", relisted),
             ("peak MiB after the first pass", first_peak),
             ("peak MiB after the resync", resync_peak),
