@@ -48,6 +48,9 @@ struct Settings {
     /// The workloads of `price` [default: all]
     #[arg(long, value_delimiter = ',', value_parser = workloads::TABLES.map(|(name, _)| name))]
     workload: Vec<String>,
+    /// The pool's consolidationPolicy in `settle`
+    #[arg(long, default_value = "WhenEmptyOrUnderutilized", value_parser = ["WhenEmptyOrUnderutilized", "Balanced"])]
+    policy: String,
     /// How long a fleet must go without a launch or a termination to count as settled
     #[arg(long, default_value_t = 330, value_parser = clap::value_parser!(u64).range(1..=3600))]
     quiet_seconds: u64,

@@ -164,8 +164,9 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
     establish(trial, &half.manifests()).await?;
     let before = running(trial).await?;
 
-    let start = trial.start()?;
-    trial.cluster.apply(&[workloads::pool(false, "0s")]).await?;
+    let (mut pool, start) = (workloads::pool(false, "0s"), trial.start()?);
+    pool["spec"]["disruption"]["consolidationPolicy"] = trial.settings.policy.as_str().into();
+    trial.cluster.apply(&[pool]).await?;
     let quiet = Duration::from_secs(trial.settings.quiet_seconds);
     let changes = async {
         let (mut calls, mut prices) = (0, vec![(0.0, before.dollars_an_hour)]);

@@ -178,7 +178,7 @@ pub async fn list_afresh<K: Watched, T>(
 }
 
 fn texts<K: Watched>(shared: &Shared) -> Api<Text> {
-    Api::all_with(shared.context.kube.clone(), &Arc::new(ApiResource::erase::<K>(&())))
+    Api::all_with(shared.context.kube.clone(), &ApiResource::erase::<K>(&()))
 }
 
 async fn list_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
@@ -307,7 +307,7 @@ impl Shared {
             let message =
                 format!("the {} {} cannot be read: {why}", K::kind(&()), super::store::key(text.meta()));
             tracing::warn!("{message}");
-            self.warn(&text.object_ref(&Arc::new(ApiResource::erase::<K>(&()))), "Unreadable", &message);
+            self.warn(&text.object_ref(&ApiResource::erase::<K>(&())), "Unreadable", &message);
         }
         self.put(text.meta(), object, put);
     }

@@ -34,9 +34,11 @@ type Wanted = BTreeMap<String, Mirror>;
 pub async fn run(shared: &Shared) {
     let mut last = Ok(());
     loop {
-        let instances = sync(shared, &keelson_ec2::instance::KIND, instances(shared)).await;
-        let outcome =
-            instances.and(sync(shared, &keelson_ec2::launch_template::KIND, templates(shared)).await);
+        let mut outcome = sync(shared, &keelson_ec2::instance::KIND, instances(shared)).await;
+        // Or each restart would delete these mirrors and make them again.
+        if shared.templates.is_listed() || !super::is_in_use(shared) {
+            outcome = outcome.and(sync(shared, &keelson_ec2::launch_template::KIND, templates(shared)).await);
+        }
         if let Err(fault) = &outcome
             && outcome != last
         {

@@ -2,6 +2,7 @@
 //! template, so one that goes unused is deleted.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ pub struct Templates {
     /// By name.
     entries: Mutex<HashMap<String, Entry>>,
     first_listing: OnceCell<()>,
+    is_listed: AtomicBool,
 }
 
 struct Entry {
@@ -81,6 +83,11 @@ impl Templates {
         lock(&self.entries).remove(name);
     }
 
+    /// Until then, [`Self::all`] lacks those of earlier runs.
+    pub fn is_listed(&self) -> bool {
+        self.is_listed.load(Ordering::Acquire)
+    }
+
     pub fn all(&self) -> Vec<Template> {
         lock(&self.entries).values().filter_map(|entry| entry.template.get().cloned()).collect()
     }
@@ -89,6 +96,7 @@ impl Templates {
     pub async fn adopt(&self, shared: &Shared) -> Result<(), Fault> {
         let listed = shared.cloud.templates_of_cluster(&shared.context.cluster_name).await?;
         listed.into_iter().for_each(|template| self.record(template));
+        self.is_listed.store(true, Ordering::Release);
         Ok(())
     }
 

@@ -162,6 +162,7 @@ impl<'a> World<'a> {
             ("CPU seconds", usage.cpu_seconds),
             ("resident MiB", usage.resident_mib),
             ("peak MiB", usage.peak_mib),
+            ("anonymous MiB", usage.anonymous_mib),
         ]))
     }
 }

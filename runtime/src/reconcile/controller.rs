@@ -1,23 +1,26 @@
 //! Watches the objects of one kind and schedules their passes.
+//!
+//! kube's controller and store would do, but they take about 3 KB more for each object.
 
-use std::collections::{HashMap, HashSet};
-use std::convert::Infallible;
+use std::panic::resume_unwind;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::OptionFuture;
+use futures::{FutureExt, StreamExt};
 use keelson_api::schema::Outline;
-use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::controller::{self, Action, Controller};
-use kube::runtime::reflector::store::Writer;
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::{Resource, ResourceExt};
-use tokio::time::Instant;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::memory::Memory;
+use super::cache::{self, Cache, Key};
 use super::pass::Pass;
+use super::queue::Queue;
 use super::site::{Site, Sites};
 use super::{baseline, record, shadow};
 use crate::accounts::Place;
@@ -28,75 +31,73 @@ use crate::util::lock;
 use crate::watch::{self, Event, Text};
 
 /// Passes spend their time waiting for batched reads, and the more wait together, the fewer the calls.
-const CONCURRENT_PASSES: u16 = 1000;
+const CONCURRENT_PASSES: usize = 1000;
 
 struct Reconciler {
     sites: Arc<Sites>,
     /// Where every object starts.
     home: Arc<Site>,
     outline: Arc<Outline>,
-    /// By UID: an object made again under the same name is another object.
-    memories: Mutex<HashMap<String, Box<Memory>>>,
-    resource: Arc<ApiResource>,
-    store: Store<Text>,
+    cache: Mutex<Cache>,
+    listed: Notify,
     started: Instant,
     stop: CancellationToken,
 }
 
 pub async fn run(sites: Arc<Sites>, started: Started) -> Result<(), UnitError> {
-    let (kind, directory) = (sites.kind, sites.context.directory.clone());
-    let resource = Arc::new(kind.api_resource());
-    let writer = Writer::new(resource.clone());
+    let wakes = sites.context.directory.wakes(sites.kind.name);
     let reconciler = Arc::new(Reconciler {
         home: sites.at(Place::home(&sites.context.aws)),
-        outline: started.outline(&kind.crd_name()),
-        memories: Mutex::default(),
-        resource: resource.clone(),
-        store: writer.as_reader(),
+        outline: started.outline(&sites.kind.crd_name()),
+        cache: Mutex::default(),
+        listed: Notify::new(),
         started: Instant::now(),
         stop: started.stop.clone(),
         sites,
     });
-    let wakes = directory
-        .wakes(kind.name)
-        .map(move |key| ObjectRef::new_with(&key.name, resource.clone()).within(&key.namespace));
-    let mut passes = pin!(
-        Controller::for_stream_with(stream::pending(), reconciler.store.clone(), reconciler.resource.clone())
-            .with_config(controller::Config::default().concurrency(CONCURRENT_PASSES))
-            .reconcile_on(wakes)
-            .graceful_shutdown_on(started.stop.clone().cancelled_owned())
-            .run(pass, |_, never, _| match *never {}, reconciler.clone())
-            .for_each(|_| async {})
-    );
-    let mut following = pin!(reconciler.follow(writer, &started));
+    let mut passes = pin!(schedule(&reconciler, wakes));
     let error = tokio::select! {
         () = &mut passes => return Ok(()),
         () = started.stop.cancelled() => None,
-        error = &mut following => Some(error),
+        error = reconciler.follow(&started) => Some(error),
     };
     // Passes in hand are finished, so that no create loses its status write.
     started.stop.cancel();
-    if directory.is_running(kind.name) {
-        passes.await;
-    }
+    passes.await;
     error.map_or(Ok(()), |error| Err(error.into()))
 }
 
-async fn pass(queued: Arc<Text>, reconciler: Arc<Reconciler>) -> Result<Action, Infallible> {
-    let (sites, uid) = (&reconciler.sites, queued.uid().unwrap_or_default());
-    let site = lock(&reconciler.memories).get(&uid).and_then(|memory| memory.site.clone());
-    let site = site.unwrap_or_else(|| reconciler.home.clone());
-    let is_routine = sites.context.directory.is_settled(&reconciler.key(&queued));
-    let _turn = if is_routine {
-        reconciler.stop.run_until_cancelled(site.manager.routine_turn()).await
-    } else {
-        None
-    };
-    match reconciler.latest(&queued).filter(|_| !reconciler.stop.is_cancelled()) {
-        // Boxed, so that the passes that wait for a turn are small.
-        Some(cached) => Ok(Box::pin(reconciler.pass(&cached, site.clone())).await),
-        None => Ok(Action::await_change()),
+/// Runs passes from the end of the first list until the unit is stopped. The supervisor hears of one that panics.
+async fn schedule(reconciler: &Arc<Reconciler>, mut wakes: UnboundedReceiver<ObjectKey>) {
+    let (mut queue, mut passes) = (Queue::default(), JoinSet::new());
+    reconciler.stop.run_until_cancelled(reconciler.listed.notified()).await;
+    while !reconciler.stop.is_cancelled() {
+        while passes.len() < CONCURRENT_PASSES
+            && let Some(key) = queue.begin(Instant::now())
+        {
+            passes.spawn(reconciler.clone().pass_in_turn(Key::clone(&key)).map(|again| (key, again)));
+        }
+        let next = queue.next_time().filter(|_| passes.len() < CONCURRENT_PASSES);
+        tokio::select! {
+            () = reconciler.stop.cancelled() => {}
+            Some(()) = OptionFuture::from(next.map(sleep_until)) => {}
+            Some(first) = wakes.next() => {
+                // All that have come, so that an object which was woken for several reasons has one pass.
+                let woken = [first].into_iter().chain(std::iter::from_fn(|| wakes.next().now_or_never()?));
+                for object in woken {
+                    let known = lock(&reconciler.cache).known(&cache::key(&object.namespace, &object.name));
+                    known.into_iter().for_each(|key| queue.ask(key, Instant::now()));
+                }
+            }
+            Some(ended) = passes.join_next() => match ended.map_err(|error| error.try_into_panic()) {
+                Ok((key, again)) => queue.end(key, again),
+                Err(Ok(panic)) => resume_unwind(panic),
+                // The whole runtime is ending.
+                Err(Err(_)) => return,
+            },
+        }
     }
+    passes.join_all().await;
 }
 
 /// Objects resync on a shared beat, so that their reads fall into the same batches.
@@ -111,58 +112,66 @@ fn share_of(period: Duration, uid: &str) -> Duration {
 }
 
 impl Reconciler {
-    async fn pass(&self, cached: &Text, site: Arc<Site>) -> Action {
+    /// Returns when the object's next pass is due, unless only a change calls for one.
+    async fn pass_in_turn(self: Arc<Self>, key: Key) -> Option<Instant> {
+        let is_routine = self.sites.context.directory.is_settled(&self.in_directory(&key));
+        let site = lock(&self.cache).get(&key)?.memory.as_ref().and_then(|memory| memory.site.clone());
+        let site = site.unwrap_or_else(|| self.home.clone());
+        let _turn = match is_routine {
+            true => Some(self.stop.run_until_cancelled(site.manager.routine_turn()).await?),
+            false => None,
+        };
+        // Boxed, so that the passes that wait for a turn are small.
+        Box::pin(self.pass(&key)).await
+    }
+
+    async fn pass(&self, key: &str) -> Option<Instant> {
         let (sites, settings) = (&self.sites, &self.sites.settings);
-        let (raw, uid) = (cached.to_object(), cached.uid().unwrap_or_default());
-        if !settings.scope.includes(&raw) {
-            lock(&self.memories).get_mut(&uid).into_iter().for_each(|memory| memory.shown = None);
-            return Action::await_change();
-        }
-        let mut memory = lock(&self.memories).remove(&uid).unwrap_or_default();
-        let delay = if sites.context.is_read_only() {
+        let (json, uid, mut memory) = {
+            let mut cache = lock(&self.cache);
+            let cached = cache.get(key)?;
+            (cached.json.clone(), cached.uid.clone(), cached.memory.take().unwrap_or_default())
+        };
+        let raw: DynamicObject = json.parse().ok()?;
+        let is_included = settings.scope.includes(&raw);
+        let delay = if !is_included {
+            memory.shown = None;
+            None
+        } else if sites.context.is_read_only() {
             Box::pin(shadow::pass(sites, &self.outline, &raw, &mut memory)).await
         } else {
+            let site = memory.site.take().unwrap_or_else(|| self.home.clone());
             let delay = Pass::new(&site, &self.outline, raw, &mut memory).run().await;
             memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
             delay
         };
+        lock(&self.cache).get(key).filter(|cached| cached.uid == uid)?.memory = Some(memory);
         let offset =
             if sites.kind.is_read_singly() { share_of(settings.resync, &uid) } else { Duration::ZERO };
-        let mut memories = lock(&self.memories);
-        if self.latest(cached).is_some() {
-            memories.insert(uid, memory);
-        }
-        let resync = until_next_resync(self.started.elapsed() + offset, settings.resync);
-        Action::requeue(delay.map_or(resync, |delay| delay.min(resync)))
+        let now = Instant::now();
+        let resync = until_next_resync(now - self.started + offset, settings.resync);
+        is_included.then(|| now + delay.map_or(resync, |delay| delay.min(resync)))
     }
 
-    /// The stored version of this very object.
-    fn latest(&self, object: &Text) -> Option<Arc<Text>> {
-        self.stored(object).filter(|stored| stored.meta().uid == object.meta().uid)
+    fn in_directory(&self, key: &str) -> ObjectKey {
+        let (namespace, name) = key.split_once('/').unwrap_or_default();
+        ObjectKey::new(self.sites.kind.name, namespace, name)
     }
 
-    fn stored(&self, namesake: &Text) -> Option<Arc<Text>> {
-        self.store.get(&ObjectRef::from_obj_with(namesake, self.resource.clone()))
-    }
-
-    fn key(&self, object: &Text) -> ObjectKey {
-        ObjectKey::new(self.sites.kind.name, &object.namespace().unwrap_or_default(), &object.name_any())
-    }
-
-    /// Keeps the store and the directory current. It ends only if the kind cannot be read at all.
-    async fn follow(&self, mut writer: Writer<Text>, started: &Started) -> KubernetesError {
+    /// Keeps the cache and the directory current. It ends only if the kind cannot be read at all.
+    async fn follow(&self, started: &Started) -> KubernetesError {
         let kind = self.sites.kind;
         let namespaces = &self.sites.settings.scope.namespaces;
-        let mut events = watch::texts_in(namespaces, &self.sites.context.kube, &self.resource).fuse();
+        let mut events = watch::texts_in(namespaces, &self.sites.context.kube, &kind.api_resource()).fuse();
         let mut last_error = None;
         loop {
             match events.select_next_some().await {
                 Ok(event) => {
-                    let listed = matches!(event, Event::InitDone);
-                    self.apply(&mut writer, event);
-                    if listed {
+                    self.apply(&event);
+                    if matches!(event, Event::InitDone) {
                         last_error = None;
                         started.running();
+                        self.listed.notify_one();
                     }
                 }
                 Err(error) if error.is_forbidden() || error.is_not_found() => return error,
@@ -177,50 +186,41 @@ impl Reconciler {
         }
     }
 
-    fn apply(&self, writer: &mut Writer<Text>, event: Event<Text>) {
+    fn apply(&self, event: &Event<Text>) {
         let directory = &self.sites.context.directory;
-        match &event {
-            Event::Apply(text) => {
-                let previous = self.stored(text);
-                writer.apply_watcher_event(&event);
-                let raw = text.to_object();
-                let key = self.sites.publish(&raw);
-                // To a shadow, a new status is news: another controller has acted.
-                let is_shadow = self.sites.context.is_read_only();
-                if is_shadow || previous.is_none_or(|previous| asks_for_a_pass(&previous.to_object(), &raw)) {
-                    directory.wake(&key);
-                }
+        match event {
+            Event::Init => lock(&self.cache).begin_list(),
+            Event::InitApply(object) if lock(&self.cache).keep_listed(object) => {}
+            Event::InitApply(object) => self.put(object, |_, _| true),
+            // To a shadow, a new status is news: another controller has acted.
+            Event::Apply(object) if self.sites.context.is_read_only() => self.put(object, |_, _| true),
+            Event::Apply(object) => self.put(object, asks_for_a_pass),
+            Event::Delete(object) => {
+                lock(&self.cache).remove(object);
+                directory.forget(&self.in_directory(&cache::key_of(object)));
             }
-            Event::Delete(text) => {
-                writer.apply_watcher_event(&event);
-                directory.forget(&self.key(text));
-                lock(&self.memories).remove(&text.uid().unwrap_or_default());
+            Event::InitDone => {
+                let mut cache = lock(&self.cache);
+                cache.end_list();
+                let is_listed = |it: &ObjectKey| cache.known(&cache::key(&it.namespace, &it.name)).is_some();
+                directory.retain(self.sites.kind.name, is_listed);
             }
-            Event::Init => writer.apply_watcher_event(&event),
-            // The old list is kept until the new one is whole, so the two share what has not changed.
-            Event::InitApply(text) => match self.stored(text).filter(|stored| stored.is_same_version(text)) {
-                Some(stored) => writer.apply_watcher_event(&Event::InitApply(Text::clone(&stored))),
-                None => writer.apply_watcher_event(&event),
-            },
-            Event::InitDone => self.end_list(writer),
         }
     }
 
-    /// Only what the list has changed gets a pass.
-    fn end_list(&self, writer: &mut Writer<Text>) {
-        let directory = &self.sites.context.directory;
-        let before: HashMap<_, _> = self.store.state().into_iter().map(|text| (text.uid(), text)).collect();
-        writer.apply_watcher_event(&Event::InitDone);
-        let objects = self.store.state();
-        let is_news =
-            |text: &&Arc<Text>| before.get(&text.uid()).is_none_or(|old| !old.is_same_version(text));
-        let news: Vec<_> =
-            objects.iter().filter(is_news).map(|text| self.sites.publish(&text.to_object())).collect();
-        let keys: HashSet<_> = objects.iter().map(|text| self.key(text)).collect();
-        let uids: HashSet<_> = objects.iter().filter_map(|text| text.uid()).collect();
-        directory.retain(self.sites.kind.name, |key| keys.contains(key));
-        lock(&self.memories).retain(|uid, _| uids.contains(uid));
-        news.iter().for_each(|key| directory.wake(key));
+    fn put(&self, object: &Text, is_news: fn(&DynamicObject, &DynamicObject) -> bool) {
+        let previous = lock(&self.cache).put(object);
+        let raw = match object.parse() {
+            Ok(raw) => raw,
+            Err(why) => {
+                let object = self.in_directory(&cache::key_of(object));
+                return tracing::warn!(%object, "it cannot be read: {why}");
+            }
+        };
+        let key = self.sites.publish(&raw);
+        if previous.and_then(|json| json.parse().ok()).is_none_or(|previous| is_news(&previous, &raw)) {
+            self.sites.context.directory.wake(&key);
+        }
     }
 }
 

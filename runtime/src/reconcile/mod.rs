@@ -1,8 +1,8 @@
 //! The reconciler of every generated kind. A pass observes, plans, applies and reports.
 //!
 //! The pure parts are `object`, `spec`, `tags`, `record`, `baseline`, `existence`, `adoption`, `brakes`,
-//! `ignored` and `report`. `controller` feeds the objects in `scope` to `pass`, which finds its `site` and acts
-//! through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and `delete`.
+//! `ignored`, `report`, `cache` and `queue`. `controller` feeds the objects in `scope` to `pass`, which finds its
+//! `site` and acts through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and `delete`.
 //! `store` has its writes to the object.
 //!
 //! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`] and for `shadow` mode.
@@ -12,6 +12,7 @@ mod adoption;
 mod apply;
 mod baseline;
 pub mod brakes;
+mod cache;
 mod controller;
 mod converge;
 mod delete;
@@ -25,6 +26,7 @@ mod named;
 mod object;
 mod pass;
 mod preview;
+mod queue;
 mod record;
 mod rehearsal;
 mod report;

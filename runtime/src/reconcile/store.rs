@@ -176,7 +176,8 @@ impl Pass<'_> {
         match written {
             // The rest of this pass would report on a spec that it has not read.
             Ok(written) if written.metadata.generation != self.raw.metadata.generation => Err(Stop::Again),
-            Ok(written) => {
+            Ok(mut written) => {
+                written.metadata.managed_fields = None;
                 self.raw = written;
                 Ok(())
             }

@@ -1,7 +1,6 @@
 //! One watch over several namespaces, for a controller that has rights in those alone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -12,7 +11,7 @@ use super::{Config, Event, Text, events};
 use crate::kubernetes::KubernetesError;
 
 /// At the start, every kind has a page in memory at once.
-const PAGE: u32 = 200;
+const PAGE: u32 = 100;
 
 /// Like [`texts_in`], with each object parsed.
 pub fn events_in(
@@ -38,7 +37,6 @@ pub fn texts_in(
     resource: &ApiResource,
 ) -> BoxStream<'static, Result<Event<Text>, KubernetesError>> {
     let what = format!("{}.{}", resource.plural, resource.group);
-    let resource = &Arc::new(resource.clone());
     let events = |what: &str, api| {
         events(what, api, Config::default().page_size(PAGE)).map_ok(|it| it.modify(Text::drop_managed_fields))
     };

@@ -18,12 +18,15 @@ use serde_json::{Value, json};
 /// Asked for a newtype of this name, serde_json hands over the text as it came.
 const AS_TEXT: &str = "$serde_json::private::RawValue";
 
-/// Clones share their text.
+/// The text alone. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Json(Arc<str>);
+
 #[derive(Clone, Debug)]
 pub struct Text {
     /// Only the name, namespace, UID and version.
     metadata: ObjectMeta,
-    json: Arc<str>,
+    json: Json,
     managed_fields: Range<usize>,
 }
 
@@ -54,44 +57,47 @@ impl Text {
         });
         Ok(Self {
             metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
-            json: json.into(),
+            json: Json(json.into()),
             managed_fields: place.unwrap_or_default(),
         })
     }
 
     /// Stands for an object that is gone.
     pub(super) fn named(metadata: ObjectMeta) -> Self {
-        Self { json: json!({"metadata": metadata}).to_string().into(), metadata, managed_fields: 0..0 }
+        Self { json: Json(json!({"metadata": metadata}).to_string().into()), metadata, managed_fields: 0..0 }
     }
 
     pub fn managed_fields(&self) -> &str {
-        &self.json[self.managed_fields.clone()]
+        &self.json.0[self.managed_fields.clone()]
     }
 
     /// They are often half of an object.
     pub fn drop_managed_fields(&mut self) {
         let Range { start, end } = std::mem::take(&mut self.managed_fields);
         if start < end {
-            self.json = [&self.json[..start], "null", &self.json[end..]].concat().into();
+            self.json = Json([&self.json.0[..start], "null", &self.json.0[end..]].concat().into());
         }
     }
 
-    pub fn is_same_version(&self, other: &Self) -> bool {
-        self.metadata.resource_version.is_some() && self.metadata == other.metadata
+    pub fn json(&self) -> Json {
+        self.json.clone()
+    }
+
+    pub fn parse<K: DeserializeOwned>(&self) -> Result<K, String> {
+        self.json.parse()
     }
 
     /// Any JSON is such an object, unless it is nested too deeply. Then only its name is.
-    pub fn to_object(&self) -> DynamicObject {
-        self.parse().unwrap_or_else(|_| DynamicObject {
-            types: None,
-            metadata: self.metadata.clone(),
-            data: Value::Null,
-        })
+    pub(super) fn to_object(&self) -> DynamicObject {
+        let named = |_| DynamicObject { types: None, metadata: self.metadata.clone(), data: Value::Null };
+        self.parse().unwrap_or_else(named)
     }
+}
 
+impl Json {
     /// The error has no line and column, since nobody sees this text.
     pub fn parse<K: DeserializeOwned>(&self) -> Result<K, String> {
-        serde_json::from_str(&self.json).map_err(|error| {
+        serde_json::from_str(&self.0).map_err(|error| {
             let (why, place) =
                 (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
             why.strip_suffix(&place).unwrap_or(&why).to_owned()
@@ -126,23 +132,22 @@ impl<'de> Visitor<'de> for AnyJson {
 }
 
 impl Resource for Text {
-    /// Shared, because each key of a cache or queue has one.
-    type DynamicType = Arc<ApiResource>;
+    type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 
-    fn kind(resource: &Arc<ApiResource>) -> Cow<'_, str> {
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
         resource.kind.as_str().into()
     }
 
-    fn group(resource: &Arc<ApiResource>) -> Cow<'_, str> {
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
         resource.group.as_str().into()
     }
 
-    fn version(resource: &Arc<ApiResource>) -> Cow<'_, str> {
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
         resource.version.as_str().into()
     }
 
-    fn plural(resource: &Arc<ApiResource>) -> Cow<'_, str> {
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
         resource.plural.as_str().into()
     }
 

@@ -1,5 +1,7 @@
 //! Calls to moto, as it is.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -8,21 +10,33 @@ use http::header;
 use super::parameters::Parameters;
 use super::wire::{AwsError, AwsResult, Reply, Request};
 use super::xml::Element;
-use crate::REGION;
 use crate::moto::exchange;
+use crate::{REGION, lock};
 
 const DEADLINE: Duration = Duration::from_secs(300);
+const REMEMBERED_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Upstream {
     address: String,
     region: String,
     role_key: Option<String>,
+    reads: Arc<Mutex<Reads>>,
+}
+
+/// EC2's replies since the last call that may have changed anything. The gateway filters lists itself, and moto
+/// takes long over a whole one.
+#[derive(Debug, Default)]
+struct Reads {
+    /// By the role's key, the region and the request.
+    replies: HashMap<(Option<String>, String, Vec<u8>), Reply>,
+    bytes: usize,
+    other_calls: u64,
 }
 
 impl Upstream {
     pub fn new(address: String) -> Self {
-        Self { address, region: REGION.to_owned(), role_key: None }
+        Self { address, region: REGION.to_owned(), role_key: None, reads: Arc::default() }
     }
 
     /// The same moto, in the account and region that `request` was signed for.
@@ -45,6 +59,27 @@ impl Upstream {
     }
 
     pub async fn forward(&self, request: &Request) -> AwsResult<Reply> {
+        if request.service != "ec2" || !request.action.starts_with("Describe") {
+            let reply = self.send(request).await;
+            let mut reads = lock(&self.reads);
+            *reads = Reads { other_calls: reads.other_calls + 1, ..Reads::default() };
+            return reply;
+        }
+        let key = (self.role_key.clone(), self.region.clone(), request.body.to_vec());
+        let calls_before = match &*lock(&self.reads) {
+            reads if reads.replies.contains_key(&key) => return Ok(reads.replies[&key].clone()),
+            reads => reads.other_calls,
+        };
+        let reply = self.send(request).await?;
+        let mut reads = lock(&self.reads);
+        if reply.status.is_success() && reads.other_calls == calls_before && reads.bytes < REMEMBERED_BYTES {
+            reads.bytes += reply.body.len();
+            reads.replies.insert(key, reply.clone());
+        }
+        Ok(reply)
+    }
+
+    async fn send(&self, request: &Request) -> AwsResult<Reply> {
         // moto picks the account, region and service from the scope. Only keys that it issued reach it.
         let key = self.role_key.as_deref().unwrap_or("sandbox");
         let scope = format!("{key}/20260101/{}/{}/aws4_request", self.region, request.service);

@@ -5,6 +5,7 @@ mod gitops;
 mod leaving;
 mod monitoring;
 mod parts;
+mod shards;
 mod upgrades;
 mod values;
 

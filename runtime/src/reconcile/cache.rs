@@ -1,0 +1,110 @@
+//! The objects of one kind as text, each with what is remembered of it. A new list changes them in place, so
+//! there is never a second copy.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kube::{Resource, ResourceExt};
+
+use super::memory::Memory;
+use crate::watch::{Json, Text};
+
+/// `namespace/name`.
+pub type Key = Arc<str>;
+
+pub fn key(namespace: &str, name: &str) -> Key {
+    format!("{namespace}/{name}").into()
+}
+
+pub fn key_of(object: &Text) -> Key {
+    key(object.meta().namespace.as_deref().unwrap_or_default(), &object.name_any())
+}
+
+#[derive(Default)]
+pub struct Cache {
+    objects: HashMap<Key, Cached>,
+    /// Counts the lists that have begun.
+    list: u32,
+}
+
+pub struct Cached {
+    pub json: Json,
+    pub uid: Box<str>,
+    /// A pass takes it out while it runs.
+    pub memory: Option<Box<Memory>>,
+    version: Option<Box<str>>,
+    list: u32,
+}
+
+impl Cache {
+    pub fn get(&mut self, key: &str) -> Option<&mut Cached> {
+        self.objects.get_mut(key)
+    }
+
+    /// The stored copy of a key, for others to share.
+    pub fn known(&self, key: &str) -> Option<Key> {
+        self.objects.get_key_value(key).map(|(key, _)| key.clone())
+    }
+
+    /// Returns what it replaces. An object made again under the same name is another object, and has no memory.
+    pub fn put(&mut self, object: &Text) -> Option<Json> {
+        let (key, uid) = (key_of(object), object.uid().unwrap_or_default().into());
+        let old = self.objects.get_mut(&key);
+        let replaced = old.as_ref().map(|old| old.json.clone());
+        let memory = old.filter(|old| old.uid == uid).and_then(|old| old.memory.take());
+        let version = object.resource_version().map(Box::from);
+        self.objects.insert(key, Cached { json: object.json(), uid, memory, version, list: self.list });
+        replaced
+    }
+
+    pub fn remove(&mut self, object: &Text) {
+        self.objects.remove(&key_of(object));
+    }
+
+    pub fn begin_list(&mut self) {
+        self.list = self.list.wrapping_add(1);
+    }
+
+    /// Counts an object towards the list in progress if this very version is stored, and returns whether it is.
+    pub fn keep_listed(&mut self, object: &Text) -> bool {
+        let (uid, version) = (object.meta().uid.as_deref(), object.meta().resource_version.as_deref());
+        let is_same = |old: &&mut Cached| {
+            Some(&*old.uid) == uid && version.is_some() && old.version.as_deref() == version
+        };
+        self.objects.get_mut(&key_of(object)).filter(is_same).map(|old| old.list = self.list).is_some()
+    }
+
+    /// Drops what the list did not have.
+    pub fn end_list(&mut self) {
+        self.objects.retain(|_, object| object.list == self.list);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn object(name: &str, uid: &str, version: &str) -> Text {
+        let metadata = json!({"namespace": "n", "name": name, "uid": uid, "resourceVersion": version});
+        serde_json::from_value(json!({"metadata": metadata})).unwrap()
+    }
+
+    #[test]
+    fn a_new_list_drops_what_it_lacks_and_memory_stays_with_the_uid() {
+        let (mut cache, names) = (Cache::default(), ["same", "edited", "made again", "deleted"]);
+        for name in names {
+            assert!(cache.put(&object(name, "1", "5")).is_none());
+            cache.get(&key("n", name)).unwrap().memory = Some(Box::default());
+        }
+        cache.begin_list();
+        assert!(cache.keep_listed(&object("same", "1", "5")));
+        for changed in [object("edited", "1", "4"), object("made again", "2", "5")] {
+            assert!(!cache.keep_listed(&changed) && cache.put(&changed).is_some());
+        }
+        cache.end_list();
+        let remembered = names.map(|name| cache.get(&key("n", name)).map(|it| it.memory.is_some()));
+        assert_eq!(remembered, [Some(true), Some(true), Some(false), None]);
+    }
+}
