@@ -169,16 +169,17 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
     trial.cluster.apply(&[pool]).await?;
     let quiet = Duration::from_secs(trial.settings.quiet_seconds);
     let changes = async {
-        let (mut calls, mut prices) = (0, vec![(0.0, before.dollars_an_hour)]);
+        let (mut calls, mut last, mut prices) = (0, Duration::ZERO, vec![(0.0, before.dollars_an_hour)]);
         while let Ok(count) = timeout(quiet, trial.next_call(FLEET_CHANGES, calls)).await {
-            let time = start.instant.elapsed().as_secs_f64();
+            last = start.instant.elapsed();
             sleep(CHANGE_SHOWS).await;
-            prices.push((time, running(trial).await?.dollars_an_hour));
+            let price = running(trial).await?.dollars_an_hour;
+            prices.push((start.instant.elapsed().as_secs_f64(), price));
             calls = count;
         }
-        Ok(prices)
+        Ok((prices, last))
     };
-    let prices = trial.within("the fleet to settle", changes).await?;
+    let (prices, last_change) = trial.within("the fleet to settle", changes).await?;
     trial.cluster.until_ready(&half.manifests()).await?;
 
     let (after, evictions) = (running(trial).await?, f64::from(trial.writes(&start)?.evictions));
@@ -188,7 +189,7 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
         ("$/h after", after.dollars_an_hour),
         ("instances after", after.instances),
         ("seconds to 95% of the saving", time_to_save(0.95, &prices)),
-        ("seconds to the last change", prices.last().map_or(0.0, |(time, _)| *time)),
+        ("seconds to the last change", last_change.as_secs_f64()),
         ("evictions", evictions),
     ]);
     let saved = before.dollars_an_hour - after.dollars_an_hour;
@@ -196,7 +197,8 @@ async fn settle(trial: &Trial<'_>) -> Result<Figures> {
     Ok([own, trial.costs(&start, 1)?].concat())
 }
 
-/// When this share of the final saving was first made, by prices over time.
+/// When this share of the final saving was first made, by prices over time. Later replacements raise the price
+/// for as long as they overlap the nodes that they replace, which does not undo it.
 fn time_to_save(share: f64, prices: &[(f64, f64)]) -> f64 {
     let Some(((_, first), (_, last))) = prices.first().zip(prices.last()) else { return 0.0 };
     let reached = prices.iter().find(|(_, price)| first - price >= share * (first - last));

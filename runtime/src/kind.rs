@@ -98,6 +98,15 @@ impl Kind {
         matches!(self.read.select, Select::Single(_)) || self.tags_lookup().is_some()
     }
 
+    /// Whether no part of an observation takes a call of its own.
+    pub(crate) fn is_read_in_batches(&self) -> bool {
+        let is_batched = |lookup: &Lookup| {
+            lookup.each.is_none()
+                && matches!(&lookup.fetch, Fetch::List(list) if !matches!(list.select, Select::Single(_)))
+        };
+        !self.is_read_singly() && self.lookups.iter().all(is_batched)
+    }
+
     /// A tag's key, in a form that is equal for all that AWS takes for the same key.
     pub fn tag_key(&self, key: &str) -> String {
         let fold = self.fields.iter().find(|field| field.name == TAGS).and_then(|field| field.fold);

@@ -129,7 +129,8 @@ async fn empty(
     };
     shared.edit(node, close).await?;
     // A move has waited for its own taint before it deletes a claim.
-    let wait = if shared.cluster().moves.has_deleted(claim) { Duration::ZERO } else { TAINT_SETTLES };
+    let has_settled = node.has_taint(taint::DISRUPTED) && shared.cluster().moves.has_deleted(claim);
+    let wait = if has_settled { Duration::ZERO } else { TAINT_SETTLES };
     let taint_settled = *memory.taint_settled.get_or_insert_with(|| Instant::now() + wait);
     let is_overdue = deadline.is_some_and(|deadline| until(deadline).is_zero());
 

@@ -190,7 +190,7 @@ impl Directory {
         lock(&self.0).entries.get(object).map(|entry| Entry::clone(entry))
     }
 
-    /// Whether a pass over the object is likely to find nothing to do.
+    /// Whether the object is ready and stays.
     pub(crate) fn is_settled(&self, object: &ObjectKey) -> bool {
         lock(&self.0).entries.get(object).is_some_and(|entry| entry.not_ready.is_none() && !entry.deleting)
     }

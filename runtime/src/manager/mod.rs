@@ -7,10 +7,12 @@ mod recording;
 mod resource;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use self::batch::{Batcher, Query, VALUES_PER_CALL, filtered, pages};
 pub(crate) use self::recording::Recording;
@@ -22,6 +24,9 @@ use crate::plan::{Call, Inputs, is_stand_in};
 
 /// For a kind that is read singly. The others wait here, where no deadline runs, and not for a rate limit.
 const READS_AT_ONCE: usize = 8;
+/// Routine turns for a kind that needs calls for each resource. More would only wait for its rate limit.
+const SLOW_AT_ONCE: usize = 50;
+const TURN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Clones share their batches.
 #[derive(Clone)]
@@ -29,7 +34,6 @@ pub struct Manager {
     kind: &'static Kind,
     sender: Sender,
     batcher: Batcher,
-    /// As many as fill one call.
     routine: Arc<Semaphore>,
     /// Takes the writes in place of AWS.
     recording: Option<Recording>,
@@ -64,7 +68,8 @@ impl Sender {
 impl Manager {
     pub fn new(kind: &'static Kind, service: Arc<dyn Service>) -> Self {
         let sender = Sender { kind, service, readers: Arc::new(Semaphore::new(READS_AT_ONCE)) };
-        let routine = Arc::new(Semaphore::new(VALUES_PER_CALL));
+        let routine =
+            Arc::new(Semaphore::new(if kind.is_read_in_batches() { VALUES_PER_CALL } else { SLOW_AT_ONCE }));
         Self { kind, batcher: Batcher::new(sender.clone()), routine, sender, recording: None }
     }
 
@@ -77,11 +82,15 @@ impl Manager {
         self.kind
     }
 
-    /// For work that can wait. A kind that is read singly is slow, so it takes none of the turns that kinds share.
+    /// For work that can wait. A kind that needs calls for each resource is slow, so it takes none of the turns
+    /// that kinds share. One that hangs holds up the others only briefly.
     pub(crate) async fn routine_turn(&self) -> [Option<SemaphorePermit<'_>>; 2] {
         let own = self.routine.acquire().await.ok();
-        let shared = self.sender.service.aws().routine();
-        [own, if self.kind.is_read_singly() { None } else { shared.acquire().await.ok() }]
+        if !self.kind.is_read_in_batches() {
+            return [own, None];
+        }
+        let shared = timeout(TURN_PATIENCE, self.sender.service.aws().routine().acquire()).await;
+        [own, shared.ok().and_then(Result::ok)]
     }
 
     /// Creates a resource with the spec's tags, and returns its ID. Only the fields of the create call

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
+use tokio::sync::oneshot;
 
 use super::memory::Memory;
 use crate::watch::{Json, Text};
@@ -32,6 +33,10 @@ pub struct Cached {
     pub uid: Box<str>,
     /// A pass takes it out while it runs.
     pub memory: Option<Box<Memory>>,
+    /// Someone has changed it since its last pass began.
+    pub is_edited: bool,
+    /// Dropped with this version, which tells a pass that waits for a turn.
+    pub on_change: Option<oneshot::Sender<()>>,
     version: Option<Box<str>>,
     list: u32,
 }
@@ -51,9 +56,13 @@ impl Cache {
         let (key, uid) = (key_of(object), object.uid().unwrap_or_default().into());
         let old = self.objects.get_mut(&key);
         let replaced = old.as_ref().map(|old| old.json.clone());
+        let is_edited = old.as_ref().is_some_and(|old| old.is_edited);
         let memory = old.filter(|old| old.uid == uid).and_then(|old| old.memory.take());
         let version = object.resource_version().map(Box::from);
-        self.objects.insert(key, Cached { json: object.json(), uid, memory, version, list: self.list });
+        self.objects.insert(
+            key,
+            Cached { json: object.json(), uid, memory, is_edited, on_change: None, version, list: self.list },
+        );
         replaced
     }
 

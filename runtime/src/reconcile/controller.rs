@@ -13,8 +13,8 @@ use futures::{FutureExt, StreamExt};
 use keelson_api::schema::Outline;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use tokio::sync::{Notify, oneshot};
+use tokio::task::{JoinError, JoinSet};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -67,20 +67,28 @@ pub async fn run(sites: Arc<Sites>, started: Started) -> Result<(), UnitError> {
     error.map_or(Ok(()), |error| Err(error.into()))
 }
 
-/// Runs passes from the end of the first list until the unit is stopped. The supervisor hears of one that panics.
+/// Runs passes from the end of the first list until the unit is stopped. Routine ones are counted apart, so that
+/// no edit waits for a resync.
 async fn schedule(reconciler: &Arc<Reconciler>, mut wakes: UnboundedReceiver<ObjectKey>) {
-    let (mut queue, mut passes) = (Queue::default(), JoinSet::new());
+    let (mut queue, mut urgent, mut routine) = (Queue::default(), JoinSet::new(), JoinSet::new());
     reconciler.stop.run_until_cancelled(reconciler.listed.notified()).await;
     while !reconciler.stop.is_cancelled() {
-        while passes.len() < CONCURRENT_PASSES
-            && let Some(key) = queue.begin(Instant::now())
+        while urgent.len() < CONCURRENT_PASSES
+            && let Some(key) = queue.begin(Instant::now(), |key: &Key| reconciler.is_routine(key))
         {
-            passes.spawn(reconciler.clone().pass_in_turn(Key::clone(&key)).map(|again| (key, again)));
+            urgent.spawn(reconciler.clone().pass(key.clone()).map(|again| (key, again)));
         }
-        let next = queue.next_time().filter(|_| passes.len() < CONCURRENT_PASSES);
-        tokio::select! {
-            () = reconciler.stop.cancelled() => {}
-            Some(()) = OptionFuture::from(next.map(sleep_until)) => {}
+        while routine.len() < CONCURRENT_PASSES
+            && let Some(key) = queue.resume()
+        {
+            routine.spawn(reconciler.clone().pass_in_turn(key.clone()).map(|again| (key, again)));
+        }
+        let next = queue.next_time().filter(|_| urgent.len() < CONCURRENT_PASSES);
+        let ended = tokio::select! {
+            Some(ended) = urgent.join_next() => ended,
+            Some(ended) = routine.join_next() => ended,
+            () = reconciler.stop.cancelled() => break,
+            Some(()) = OptionFuture::from(next.map(sleep_until)) => continue,
             Some(first) = wakes.next() => {
                 // All that have come, so that an object which was woken for several reasons has one pass.
                 let woken = [first].into_iter().chain(std::iter::from_fn(|| wakes.next().now_or_never()?));
@@ -88,16 +96,18 @@ async fn schedule(reconciler: &Arc<Reconciler>, mut wakes: UnboundedReceiver<Obj
                     let known = lock(&reconciler.cache).known(&cache::key(&object.namespace, &object.name));
                     known.into_iter().for_each(|key| queue.ask(key, Instant::now()));
                 }
+                continue;
             }
-            Some(ended) = passes.join_next() => match ended.map_err(|error| error.try_into_panic()) {
-                Ok((key, again)) => queue.end(key, again),
-                Err(Ok(panic)) => resume_unwind(panic),
-                // The whole runtime is ending.
-                Err(Err(_)) => return,
-            },
+        };
+        match ended.map_err(JoinError::try_into_panic) {
+            Ok((key, again)) => queue.end(key, again),
+            // The supervisor reports it, and starts the unit again.
+            Err(Ok(panic)) => resume_unwind(panic),
+            // The whole runtime is ending.
+            Err(Err(_)) => return,
         }
     }
-    passes.join_all().await;
+    tokio::join!(urgent.join_all(), routine.join_all());
 }
 
 /// Objects resync on a shared beat, so that their reads fall into the same batches.
@@ -112,24 +122,37 @@ fn share_of(period: Duration, uid: &str) -> Duration {
 }
 
 impl Reconciler {
-    /// Returns when the object's next pass is due, unless only a change calls for one.
-    async fn pass_in_turn(self: Arc<Self>, key: Key) -> Option<Instant> {
-        let is_routine = self.sites.context.directory.is_settled(&self.in_directory(&key));
-        let site = lock(&self.cache).get(&key)?.memory.as_ref().and_then(|memory| memory.site.clone());
-        let site = site.unwrap_or_else(|| self.home.clone());
-        let _turn = match is_routine {
-            true => Some(self.stop.run_until_cancelled(site.manager.routine_turn()).await?),
-            false => None,
-        };
-        // Boxed, so that the passes that wait for a turn are small.
-        Box::pin(self.pass(&key)).await
+    /// Whether its pass is likely to find nothing to do.
+    fn is_routine(&self, key: &str) -> bool {
+        let is_unedited = lock(&self.cache).get(key).is_some_and(|cached| !cached.is_edited);
+        is_unedited && self.sites.context.directory.is_settled(&self.in_directory(key))
     }
 
-    async fn pass(&self, key: &str) -> Option<Instant> {
+    async fn pass_in_turn(self: Arc<Self>, key: Key) -> Option<Instant> {
+        let (on_change, changed) = oneshot::channel();
+        let site = {
+            let mut cache = lock(&self.cache);
+            let cached = cache.get(&key)?;
+            cached.on_change = (!cached.is_edited).then_some(on_change);
+            cached.memory.as_ref().and_then(|memory| memory.site.clone()).unwrap_or_else(|| self.home.clone())
+        };
+        let _turn = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => return None,
+            _ = changed => None,
+            turn = site.manager.routine_turn() => Some(turn),
+        };
+        // Boxed, so that the passes that wait for a turn are small.
+        Box::pin(self.clone().pass(key)).await
+    }
+
+    /// Returns when the object's next pass is due, unless only a change calls for one.
+    async fn pass(self: Arc<Self>, key: Key) -> Option<Instant> {
         let (sites, settings) = (&self.sites, &self.sites.settings);
         let (json, uid, mut memory) = {
             let mut cache = lock(&self.cache);
-            let cached = cache.get(key)?;
+            let cached = cache.get(&key)?;
+            (cached.is_edited, cached.on_change) = (false, None);
             (cached.json.clone(), cached.uid.clone(), cached.memory.take().unwrap_or_default())
         };
         let raw: DynamicObject = json.parse().ok()?;
@@ -145,7 +168,7 @@ impl Reconciler {
             memory.site = Some(memory.moves_to.take().map_or(site, |place| sites.at(place)));
             delay
         };
-        lock(&self.cache).get(key).filter(|cached| cached.uid == uid)?.memory = Some(memory);
+        lock(&self.cache).get(&key).filter(|cached| cached.uid == uid)?.memory = Some(memory);
         let offset =
             if sites.kind.is_read_singly() { share_of(settings.resync, &uid) } else { Duration::ZERO };
         let now = Instant::now();
@@ -163,12 +186,13 @@ impl Reconciler {
         let kind = self.sites.kind;
         let namespaces = &self.sites.settings.scope.namespaces;
         let mut events = watch::texts_in(namespaces, &self.sites.context.kube, &kind.api_resource()).fuse();
-        let mut last_error = None;
+        let (mut last_error, mut relisted) = (None, None);
         loop {
             match events.select_next_some().await {
                 Ok(event) => {
-                    self.apply(&event);
-                    if matches!(event, Event::InitDone) {
+                    let is_listed = matches!(event, Event::InitDone);
+                    self.apply(event, &mut relisted);
+                    if is_listed {
                         last_error = None;
                         started.running();
                         self.listed.notify_one();
@@ -186,20 +210,29 @@ impl Reconciler {
         }
     }
 
-    fn apply(&self, event: &Event<Text>) {
+    /// `relisted` has the changes that a list after the first has shown. They count only once it is whole, since
+    /// half of them could make a resource seem unused.
+    fn apply(&self, event: Event<Text>, relisted: &mut Option<Vec<Text>>) {
         let directory = &self.sites.context.directory;
         match event {
-            Event::Init => lock(&self.cache).begin_list(),
-            Event::InitApply(object) if lock(&self.cache).keep_listed(object) => {}
-            Event::InitApply(object) => self.put(object, |_, _| true),
+            Event::Init => {
+                relisted.iter_mut().for_each(Vec::clear);
+                lock(&self.cache).begin_list();
+            }
+            Event::InitApply(object) if lock(&self.cache).keep_listed(&object) => {}
+            Event::InitApply(object) => match relisted {
+                Some(changes) => changes.push(object),
+                None => self.put(&object, |_, _| true),
+            },
             // To a shadow, a new status is news: another controller has acted.
-            Event::Apply(object) if self.sites.context.is_read_only() => self.put(object, |_, _| true),
-            Event::Apply(object) => self.put(object, asks_for_a_pass),
+            Event::Apply(object) if self.sites.context.is_read_only() => self.put(&object, |_, _| true),
+            Event::Apply(object) => self.put(&object, asks_for_a_pass),
             Event::Delete(object) => {
-                lock(&self.cache).remove(object);
-                directory.forget(&self.in_directory(&cache::key_of(object)));
+                lock(&self.cache).remove(&object);
+                directory.forget(&self.in_directory(&cache::key_of(&object)));
             }
             Event::InitDone => {
+                relisted.replace(Vec::new()).iter().flatten().for_each(|it| self.put(it, |_, _| true));
                 let mut cache = lock(&self.cache);
                 cache.end_list();
                 let is_listed = |it: &ObjectKey| cache.known(&cache::key(&it.namespace, &it.name)).is_some();
@@ -218,7 +251,11 @@ impl Reconciler {
             }
         };
         let key = self.sites.publish(&raw);
-        if previous.and_then(|json| json.parse().ok()).is_none_or(|previous| is_news(&previous, &raw)) {
+        let previous = previous.and_then(|json| json.parse().ok());
+        if previous.as_ref().is_none_or(|previous| is_news(previous, &raw)) {
+            if let Some(cached) = lock(&self.cache).get(&cache::key_of(object)) {
+                cached.is_edited = previous.is_some();
+            }
             self.sites.context.directory.wake(&key);
         }
     }

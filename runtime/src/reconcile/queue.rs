@@ -1,6 +1,6 @@
 //! Which object's pass is due next. An object has one pass at a time, and one place in the queue.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
 use tokio::time::Instant;
@@ -10,11 +10,15 @@ pub struct Queue<K> {
     by_time: BTreeSet<(Instant, K)>,
     /// Each with the time of a pass that was asked for meanwhile.
     running: HashMap<K, Option<Instant>>,
+    aside: HashSet<K>,
+    /// It may also have keys that are no longer aside.
+    aside_in_order: VecDeque<K>,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        Self { waiting: HashMap::new(), by_time: BTreeSet::new(), running: HashMap::new() }
+        let (waiting, by_time, running, aside, aside_in_order) = Default::default();
+        Self { waiting, by_time, running, aside, aside_in_order }
     }
 }
 
@@ -35,12 +39,31 @@ impl<K: Clone + Hash + Ord> Queue<K> {
         self.by_time.first().map(|(time, _)| *time)
     }
 
-    /// The object that has been due for longest. It is not given out again until [`Self::end`].
-    pub fn begin(&mut self, now: Instant) -> Option<K> {
-        self.next_time().filter(|time| *time <= now)?;
-        let (_, key) = self.by_time.pop_first()?;
-        self.waiting.remove(&key);
-        self.running.insert(key.clone(), None);
+    /// The object that has been due for longest. It is not given out again until [`Self::end`]. Those that `can_wait`
+    /// are set aside instead, until they are resumed or asked for anew.
+    pub fn begin(&mut self, now: Instant, can_wait: impl Fn(&K) -> bool) -> Option<K> {
+        loop {
+            self.next_time().filter(|time| *time <= now)?;
+            let (_, key) = self.by_time.pop_first()?;
+            self.waiting.remove(&key);
+            if !can_wait(&key) {
+                self.aside.remove(&key);
+                self.running.insert(key.clone(), None);
+                return Some(key);
+            }
+            if self.aside.insert(key.clone()) {
+                self.aside_in_order.push_back(key);
+            }
+        }
+    }
+
+    /// Like [`Self::begin`], for the object that was set aside first.
+    pub fn resume(&mut self) -> Option<K> {
+        let key =
+            std::iter::from_fn(|| self.aside_in_order.pop_front()).find(|key| self.aside.remove(key))?;
+        let asked = self.waiting.remove(&key);
+        asked.inspect(|time| _ = self.by_time.remove(&(*time, key.clone())));
+        self.running.insert(key.clone(), asked);
         Some(key)
     }
 
@@ -60,6 +83,18 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn what_can_wait_goes_in_order_and_is_overtaken_by_what_no_longer_can() {
+        let (mut queue, now) = (Queue::default(), Instant::now());
+        ["a", "b", "c", "urgent"].into_iter().for_each(|key| queue.ask(key, now));
+        assert_eq!([(); 2].map(|()| queue.begin(now, |key| *key != "urgent")), [Some("urgent"), None]);
+        ["a", "b"].into_iter().for_each(|key| queue.ask(key, now));
+        assert_eq!(queue.begin(now, |key| *key != "b"), Some("b"));
+        queue.ask("c", now);
+        assert_eq!([(); 3].map(|()| queue.resume()), [Some("a"), Some("c"), None]);
+        assert_eq!(queue.begin(now, |_| false), None);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -78,7 +113,7 @@ mod tests {
                     _ => {
                         let due = owed.iter().filter(|(key, time)| **time <= now && !running.contains(*key));
                         let first = due.min_by_key(|(key, time)| (**time, **key)).map(|(key, _)| *key);
-                        prop_assert_eq!(queue.begin(now), first);
+                        prop_assert_eq!(queue.begin(now, |_| false), first);
                         owed.retain(|key, _| Some(*key) != first);
                         running.extend(first);
                         continue;
