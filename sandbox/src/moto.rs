@@ -15,6 +15,8 @@ use crate::port::Port;
 use crate::process::{Group, Process};
 use crate::tools::Tools;
 
+const SERVE: &str = include_str!("../python/serve.py");
+
 pub(crate) struct Moto {
     pub process: Process,
     pub client: Upstream,
@@ -28,7 +30,7 @@ impl Moto {
         std::fs::write(&images_path, images::for_moto().to_string())?;
         let mut command = Command::new(tools.python());
         command
-            .args(["-I", "-m", "moto.server", "--host", "127.0.0.1", "--port", &port.number().to_string()])
+            .args(["-I", "-c", SERVE, "--host", "127.0.0.1", "--port", &port.number().to_string()])
             .env_clear()
             .env("HOME", directory)
             .env("AWS_EC2_METADATA_DISABLED", "true")

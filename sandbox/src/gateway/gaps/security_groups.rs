@@ -129,8 +129,13 @@ pub(super) async fn describe_rules(ec2: &mut Ec2<'_>, parameters: &Parameters) -
         return Err(filter.unknown());
     }
     // A group that was never described has no rules yet.
-    describe::all(ec2, &SECURITY_GROUP, Parameters::default()).await?;
-    let groups = ec2.memory.rules.iter();
+    let is_plain = |id: &String| id.chars().all(|it| it.is_ascii_alphanumeric() || it == '-');
+    let named = filters.iter().find(|it| it.name == "group-id" && it.values.iter().all(is_plain));
+    let named = named.filter(|_| parameters.strings("SecurityGroupRuleId").is_empty());
+    let mut concerned = Parameters::default();
+    concerned.set_list("Filter", named.map(Filter::to_parameters));
+    describe::all(ec2, &SECURITY_GROUP, concerned).await?;
+    let groups = ec2.memory.rules.iter().filter(|(group, _)| named.is_none_or(|it| it.accepts(group)));
     let mut items: Vec<_> =
         groups.flat_map(|(group, rules)| rules.iter().map(|rule| rule.to_xml(group))).collect();
     let ids = parameters.strings("SecurityGroupRuleId");
