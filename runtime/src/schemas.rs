@@ -9,6 +9,7 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::kubernetes;
 use crate::supervisor::UnitError;
@@ -24,7 +25,8 @@ pub struct Schemas(BTreeMap<String, Expected>);
 #[derive(Deserialize)]
 struct Expected {
     version: String,
-    fields: Value,
+    /// Parsed only for a comparison, since that is ten times the size.
+    fields: Box<RawValue>,
 }
 
 /// A CRD as the cluster has it.
@@ -65,7 +67,8 @@ impl Schemas {
                 "the CRD {name} lacks {lost}, without which nothing is safe to do. {REPAIR}"
             ));
         }
-        Ok(Installed { missing: outline.lacks(&Outline::from_json(fields)), outline })
+        let fields = serde_json::from_str(fields.get()).map_err(|why| why.to_string())?;
+        Ok(Installed { missing: outline.lacks(&Outline::from_json(&fields)), outline })
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Effect, Operation};
 use crate::util::lock;
 
 /// How many settled resources are compared with their specs at once, which bounds the memory of a resync.
-const ROUTINE_AT_ONCE: usize = 300;
+const ROUTINE_AT_ONCE: usize = 250;
 
 pub struct Limits {
     buckets: Mutex<HashMap<(&'static str, &'static str), Arc<DefaultDirectRateLimiter>>>,

@@ -1,14 +1,18 @@
-//! The objects of one kind as text, each with what is remembered of it. A new list changes them in place, so
+//! The objects of one kind as compressed text, each with what is remembered of it. A new list changes them in place, so
 //! there is never a second copy.
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::sync::Arc;
 
+use flate2::Compression;
+use flate2::bufread::{DeflateDecoder, DeflateEncoder};
+use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
 use tokio::sync::oneshot;
 
 use super::memory::Memory;
-use crate::watch::{Json, Text};
+use crate::watch::Text;
 
 /// `namespace/name`.
 pub type Key = Arc<str>;
@@ -29,7 +33,7 @@ pub struct Cache {
 }
 
 pub struct Cached {
-    pub json: Json,
+    pub packed: Packed,
     pub uid: Box<str>,
     /// A pass takes it out while it runs.
     pub memory: Option<Box<Memory>>,
@@ -39,6 +43,25 @@ pub struct Cached {
     pub on_change: Option<oneshot::Sender<()>>,
     version: Option<Box<str>>,
     list: u32,
+}
+
+/// It is read only a few times in each resync period, and is under half the size of the text.
+#[derive(Clone)]
+pub struct Packed(Arc<[u8]>);
+
+impl Packed {
+    fn of(object: &Text) -> Self {
+        let mut bytes = Vec::new();
+        // Reading from memory cannot fail.
+        let _ = DeflateEncoder::new(object.json().as_bytes(), Compression::new(2)).read_to_end(&mut bytes);
+        Self(bytes.into())
+    }
+
+    pub fn unpack(&self) -> Option<DynamicObject> {
+        let mut json = String::new();
+        DeflateDecoder::new(&*self.0).read_to_string(&mut json).ok()?;
+        serde_json::from_str(&json).ok()
+    }
 }
 
 impl Cache {
@@ -52,16 +75,24 @@ impl Cache {
     }
 
     /// Returns what it replaces. An object made again under the same name is another object, and has no memory.
-    pub fn put(&mut self, object: &Text) -> Option<Json> {
+    pub fn put(&mut self, object: &Text) -> Option<Packed> {
         let (key, uid) = (key_of(object), object.uid().unwrap_or_default().into());
         let old = self.objects.get_mut(&key);
-        let replaced = old.as_ref().map(|old| old.json.clone());
+        let replaced = old.as_ref().map(|old| old.packed.clone());
         let is_edited = old.as_ref().is_some_and(|old| old.is_edited);
         let memory = old.filter(|old| old.uid == uid).and_then(|old| old.memory.take());
         let version = object.resource_version().map(Box::from);
         self.objects.insert(
             key,
-            Cached { json: object.json(), uid, memory, is_edited, on_change: None, version, list: self.list },
+            Cached {
+                packed: Packed::of(object),
+                uid,
+                memory,
+                is_edited,
+                on_change: None,
+                version,
+                list: self.list,
+            },
         );
         replaced
     }
@@ -113,6 +144,7 @@ mod tests {
             assert!(!cache.keep_listed(&changed) && cache.put(&changed).is_some());
         }
         cache.end_list();
+        assert_eq!(cache.get("n/edited").unwrap().packed.unpack().unwrap().resource_version().unwrap(), "4");
         let remembered = names.map(|name| cache.get(&key("n", name)).map(|it| it.memory.is_some()));
         assert_eq!(remembered, [Some(true), Some(true), Some(false), None]);
     }

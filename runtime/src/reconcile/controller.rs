@@ -149,13 +149,13 @@ impl Reconciler {
     /// Returns when the object's next pass is due, unless only a change calls for one.
     async fn pass(self: Arc<Self>, key: Key) -> Option<Instant> {
         let (sites, settings) = (&self.sites, &self.sites.settings);
-        let (json, uid, mut memory) = {
+        let (packed, uid, mut memory) = {
             let mut cache = lock(&self.cache);
             let cached = cache.get(&key)?;
             (cached.is_edited, cached.on_change) = (false, None);
-            (cached.json.clone(), cached.uid.clone(), cached.memory.take().unwrap_or_default())
+            (cached.packed.clone(), cached.uid.clone(), cached.memory.take().unwrap_or_default())
         };
-        let raw: DynamicObject = json.parse().ok()?;
+        let raw = packed.unpack()?;
         let is_included = settings.scope.includes(&raw);
         let delay = if !is_included {
             memory.shown = None;
@@ -251,7 +251,7 @@ impl Reconciler {
             }
         };
         let key = self.sites.publish(&raw);
-        let previous = previous.and_then(|json| json.parse().ok());
+        let previous = previous.and_then(|packed| packed.unpack());
         if previous.as_ref().is_none_or(|previous| is_news(previous, &raw)) {
             if let Some(cached) = lock(&self.cache).get(&cache::key_of(object)) {
                 cached.is_edited = previous.is_some();

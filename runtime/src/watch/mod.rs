@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 pub use self::namespaces::{events_in, texts_in};
-pub use self::text::{Json, Text};
+pub use self::text::Text;
 use crate::kubernetes::KubernetesError;
 
 /// A load balancer may drop an idle watch without closing it, so each one is renewed this often.

@@ -4,7 +4,6 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
 use kube::Resource;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
@@ -18,20 +17,16 @@ use serde_json::{Value, json};
 /// Asked for a newtype of this name, serde_json hands over the text as it came.
 const AS_TEXT: &str = "$serde_json::private::RawValue";
 
-/// The text alone. Clones share it.
-#[derive(Clone, Debug)]
-pub struct Json(Arc<str>);
-
 #[derive(Clone, Debug)]
 pub struct Text {
     /// Only the name, namespace, UID and version.
     metadata: ObjectMeta,
-    json: Json,
+    json: String,
     managed_fields: Range<usize>,
 }
 
 impl Text {
-    fn new(json: &str) -> serde_json::Result<Self> {
+    fn new(json: String) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Head<'a> {
             #[serde(borrow)]
@@ -50,41 +45,37 @@ impl Text {
         }
 
         let Identity { name, namespace, uid, resource_version, managed_fields } =
-            serde_json::from_str::<Head<'_>>(json)?.metadata;
+            serde_json::from_str::<Head<'_>>(&json)?.metadata;
         let place = managed_fields.map(RawValue::get).map(|part| {
             let start = part.as_ptr().addr() - json.as_ptr().addr();
             start..start + part.len()
         });
         Ok(Self {
             metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
-            json: Json(json.into()),
+            json,
             managed_fields: place.unwrap_or_default(),
         })
     }
 
     /// Stands for an object that is gone.
     pub(super) fn named(metadata: ObjectMeta) -> Self {
-        Self { json: Json(json!({"metadata": metadata}).to_string().into()), metadata, managed_fields: 0..0 }
+        Self { json: json!({"metadata": metadata}).to_string(), metadata, managed_fields: 0..0 }
     }
 
     pub fn managed_fields(&self) -> &str {
-        &self.json.0[self.managed_fields.clone()]
+        &self.json[self.managed_fields.clone()]
     }
 
     /// They are often half of an object.
     pub fn drop_managed_fields(&mut self) {
         let Range { start, end } = std::mem::take(&mut self.managed_fields);
         if start < end {
-            self.json = Json([&self.json.0[..start], "null", &self.json.0[end..]].concat().into());
+            self.json.replace_range(start..end, "null");
         }
     }
 
-    pub fn json(&self) -> Json {
-        self.json.clone()
-    }
-
-    pub fn parse<K: DeserializeOwned>(&self) -> Result<K, String> {
-        self.json.parse()
+    pub fn json(&self) -> &str {
+        &self.json
     }
 
     /// Any JSON is such an object, unless it is nested too deeply. Then only its name is.
@@ -92,12 +83,10 @@ impl Text {
         let named = |_| DynamicObject { types: None, metadata: self.metadata.clone(), data: Value::Null };
         self.parse().unwrap_or_else(named)
     }
-}
 
-impl Json {
     /// The error has no line and column, since nobody sees this text.
     pub fn parse<K: DeserializeOwned>(&self) -> Result<K, String> {
-        serde_json::from_str(&self.0).map_err(|error| {
+        serde_json::from_str(&self.json).map_err(|error| {
             let (why, place) =
                 (error.to_string(), format!(" at line {} column {}", error.line(), error.column()));
             why.strip_suffix(&place).unwrap_or(&why).to_owned()
@@ -108,7 +97,7 @@ impl Json {
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = deserializer.deserialize_newtype_struct(AS_TEXT, AnyJson)?;
-        Self::new(json.get()).map_err(D::Error::custom)
+        Self::new(Box::<str>::from(json).into()).map_err(D::Error::custom)
     }
 }
 
