@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::cluster::text;
+
 pub const OBJECTS: usize = 40;
 pub const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
 const BLOCK: &str = "10.30.0.0/16";
@@ -9,6 +11,26 @@ const SECURITY_GROUPS: u16 = 12;
 
 pub fn manifests(networks: usize) -> Vec<Value> {
     (0..networks).flat_map(|number| network(&format!("net{number}"))).collect()
+}
+
+/// The same objects, each in a later stage than those that it refers to.
+pub fn stages(networks: usize) -> Vec<Vec<Value>> {
+    let mut stages = vec![Vec::new(); 8];
+    for object in manifests(networks) {
+        let is_private = text(&object["metadata"]["name"]).contains("private");
+        let stage = match (text(&object["kind"]), is_private) {
+            ("VPC" | "ElasticIPAddress", _) => 0,
+            ("InternetGateway" | "SecurityGroup", _) => 1,
+            ("RouteTable", false) => 2,
+            ("Subnet", false) => 3,
+            ("NATGateway", _) => 4,
+            ("RouteTable", true) => 5,
+            ("Subnet", true) => 6,
+            _ => 7,
+        };
+        stages[stage].push(object);
+    }
+    stages
 }
 
 fn network(prefix: &str) -> Vec<Value> {

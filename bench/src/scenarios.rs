@@ -90,8 +90,7 @@ async fn resync(settings: &Settings) -> Result<Figures> {
     let flags = [format!("--reconcile-default-resync-seconds={period}")];
     let period = Duration::from_secs(period);
     trial::run(settings, Options::api_only(), &flags, async |trial| {
-        let objects = network::manifests(networks);
-        establish(trial, &objects).await?;
+        let objects = establish_networks(trial, networks).await?;
         sleep(period).await;
         let start = trial.start()?;
         sleep(RESYNCS * period).await;
@@ -215,8 +214,7 @@ async fn footprint(trial: &Trial<'_>) -> Result<Figures> {
     let (Settings { product, scale, .. }, mut own) = (trial.settings, Figures::new());
     let start = trial.start()?;
     if product.runs_networks() {
-        let objects = network::manifests(scaled(MANY_NETWORKS, *scale));
-        establish(trial, &objects).await?;
+        let objects = establish_networks(trial, scaled(MANY_NETWORKS, *scale)).await?;
         let spent = trial.cpu_seconds(&start)?;
         own.extend(figures([("EC2 objects", objects.len() as f64), ("CPU seconds for those", spent)]));
     }
@@ -231,6 +229,15 @@ async fn footprint(trial: &Trial<'_>) -> Result<Figures> {
 async fn establish(trial: &Trial<'_>, objects: &[serde_json::Value]) -> Result<()> {
     trial.cluster.apply(objects).await?;
     trial.cluster.until_ready(objects).await
+}
+
+/// In stages, because ACK backs off for minutes from an object that has long waited for another.
+async fn establish_networks(trial: &Trial<'_>, networks: usize) -> Result<Vec<serde_json::Value>> {
+    let stages = network::stages(networks);
+    for stage in &stages {
+        establish(trial, stage).await?;
+    }
+    Ok(stages.concat())
 }
 
 /// Returns when a pool that does not consolidate is ready to launch.
