@@ -6,6 +6,7 @@ mod crds;
 mod doctor;
 mod explain;
 mod finalizers;
+mod hand_back;
 mod iam_policy;
 mod import;
 mod installation;
@@ -45,6 +46,8 @@ enum Command {
     /// Let go of every object, for a permanent uninstall
     #[command(subcommand)]
     Finalizers(finalizers::Command),
+    /// Leave the cluster as ACK and Karpenter expect it
+    HandBack(Box<hand_back::Options>),
     /// Print the least IAM policy for the chosen kinds
     IamPolicy(Box<iam_policy::Options>),
     /// Print a region's on-demand prices, for a controller that cannot reach the Pricing API
@@ -106,6 +109,7 @@ impl Command {
             Self::Run(options) => run::run(*options).await?,
             Self::Crds(command) => crds::run(command).await?,
             Self::Finalizers(command) => finalizers::run(command).await?,
+            Self::HandBack(options) => hand_back::run(*options).await.map_err(printable_error)?,
             Self::IamPolicy(options) => iam_policy::run(&options)?,
             Self::Prices(options) => prices::run(options).await?,
             Self::Completion(options) => completion::run(&options, Self::command()),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use keelson_runtime::accounts::Accounts;
 use keelson_runtime::aws::{self, Aws};
 use keelson_runtime::kind::Kind;
 
@@ -18,4 +19,22 @@ pub static SERVICES: &[Service] = &[
 
 pub fn kinds() -> impl Iterator<Item = &'static Kind> {
     SERVICES.iter().flat_map(|service| service.kinds).copied()
+}
+
+/// Each kind with the accounts that those of its service share. A service with none of them gets no client.
+pub fn with_accounts<T>(
+    aws: &Aws,
+    mut chosen: Vec<(&'static Kind, T)>,
+) -> Vec<(&'static Kind, T, Arc<Accounts>)> {
+    let mut all = Vec::new();
+    for service in SERVICES {
+        let mut accounts = None;
+        for (kind, more) in
+            chosen.extract_if(.., |(kind, _)| service.kinds.iter().any(|own| own.name == kind.name))
+        {
+            let connect = || Arc::new(Accounts::new((service.connect)(aws.clone()), service.connect));
+            all.push((kind, more, accounts.get_or_insert_with(connect).clone()));
+        }
+    }
+    all
 }

@@ -12,6 +12,7 @@
 //! - `drift` marks the claims that no longer match their pool or class, and changes tags in place.
 //! - `interruption` deletes the claims of instances that AWS takes away, and follows zonal shifts.
 //! - `collect` removes leaked instances and unused templates, and keeps the mirrors.
+//! - `hand_back` leaves all as Karpenter expects it.
 //! - `preview` asks all of these what they would do, and changes nothing.
 //!
 //! Every call to AWS is in `aws`.
@@ -27,6 +28,7 @@ mod drift;
 mod fault;
 #[cfg(test)]
 mod fixture;
+mod hand_back;
 mod identity;
 mod interruption;
 mod launch;
@@ -54,6 +56,8 @@ use kube::CustomResourceExt;
 
 pub use self::aws::PriceList;
 pub use self::catalogue::price_table;
+pub use self::collect::MIRROR_OF;
+pub use self::hand_back::hand_back;
 use self::metrics::Metrics;
 pub use self::options::{Features, Options};
 use self::shared::Shared;
@@ -64,9 +68,11 @@ pub fn unit(context: Context, ec2: Arc<dyn Service>, options: Options) -> Unit {
     let metrics = Metrics::register(&context.metrics);
     let shadow = context.is_read_only().then(|| preview::shadow::Metrics::register(&context.metrics));
     let crds = [NodePool::crd_name(), NodeClaim::crd_name(), EC2NodeClass::crd_name()].map(str::to_owned);
+    let parts = (context.clone(), ec2.clone(), options.clone());
     Unit::new("autoscaler", crds.into(), move |started| {
         run(context.clone(), ec2.clone(), options.clone(), metrics.clone(), shadow.clone(), started)
     })
+    .making_way_by(move || hand_back::make_way(parts.0.clone(), parts.1.clone(), parts.2.clone()))
     .relying_on(NodeClaim::crd_name(), &["conditions", "lastPodEventTime", "nodeName", "providerID"])
     .relying_on(NodePool::crd_name(), &["conditions"])
     .relying_on(EC2NodeClass::crd_name(), &["conditions"])

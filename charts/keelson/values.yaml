@@ -20,6 +20,12 @@ controller:
 # Only say what would be done, beside ACK or Karpenter. The release then has no CRDs and may only read.
 shadow: false
 
+rivals:
+  # Leave a group alone while ACK or Karpenter runs for it. This needs to read every Deployment and Lease.
+  detect: true
+  # Namespaces whose ACK or Karpenter acts on other objects than keelson.
+  ignoredNamespaces: []
+
 settings:
   # Required. The EKS cluster's name. It goes into ownership tags, so never change it.
   clusterName: ""

@@ -27,6 +27,7 @@ pub mod path;
 pub mod plan;
 pub mod problem;
 pub mod reconcile;
+pub mod rivals;
 pub mod schemas;
 pub mod secret;
 pub mod supervisor;

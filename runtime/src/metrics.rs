@@ -19,6 +19,7 @@ pub struct Metrics {
     aws_errors: Family<Labels<3>, Counter>,
     passes: Family<Labels<2>, Counter>,
     running: Family<Labels<1>, Gauge>,
+    rivals: Family<Labels<1>, Gauge>,
     missing_fields: Family<Labels<1>, Gauge>,
     shadow_objects: Family<Labels<2>, Gauge>,
     shadow_calls: Family<Labels<2>, Gauge>,
@@ -32,6 +33,7 @@ impl Default for Metrics {
             aws_errors: Family::default(),
             passes: Family::default(),
             running: Family::default(),
+            rivals: Family::default(),
             missing_fields: Family::default(),
             shadow_objects: Family::default(),
             shadow_calls: Family::default(),
@@ -56,6 +58,11 @@ impl Default for Metrics {
             "keelson_crd_missing_fields",
             "Fields that this controller knows and an installed CRD lacks",
             metrics.missing_fields.clone(),
+        );
+        metrics.register(
+            "keelson_rival_running",
+            "Whether a group stands down for ACK or Karpenter",
+            metrics.rivals.clone(),
         );
         let (objects, calls) = (metrics.shadow_objects.clone(), metrics.shadow_calls.clone());
         metrics.register("keelson_shadow_objects", "Objects, by what a shadow would do about them", objects);
@@ -105,6 +112,10 @@ impl Metrics {
 
     pub(crate) fn shadow_calls(&self, kind: &str, operation: &str) -> Gauge {
         self.shadow_calls.get_or_create_owned(&owned([("kind", kind), ("operation", operation)]))
+    }
+
+    pub(crate) fn set_rival(&self, group: &str, running: bool) {
+        self.rivals.get_or_create(&owned([("group", group)])).set(running.into());
     }
 
     pub(crate) fn set_running(&self, unit: &str, running: bool) {

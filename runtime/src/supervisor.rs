@@ -1,5 +1,5 @@
-//! Runs each unit exactly while its CRDs are established. A missing CRD, missing RBAC or a panic stops
-//! that unit alone, and is said once. A unit starts afresh when one of its CRDs is edited.
+//! Runs each unit exactly while its CRDs are established and no rival runs. A missing CRD, missing RBAC or a
+//! panic stops that unit alone, and is said once. A unit starts afresh when one of its CRDs is edited.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -18,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::admin::Readiness;
 use crate::directory::{KindName, UnitState};
+use crate::rivals::{Presence, Rivalry};
 use crate::schemas::Schemas;
 use crate::watch::Event;
 use crate::{Context, crds};
@@ -28,6 +29,7 @@ const TIME_TO_SERVE: Duration = Duration::from_secs(1);
 
 pub type UnitError = Box<dyn std::error::Error + Send + Sync>;
 type Run = dyn Fn(Started) -> BoxFuture<'static, Result<(), UnitError>> + Send + Sync;
+type MakeWay = dyn Fn() -> BoxFuture<'static, Result<(), UnitError>> + Send + Sync;
 /// The UID and generation of each established CRD, by name.
 type Established = BTreeMap<String, (Option<String>, Option<i64>)>;
 
@@ -38,6 +40,8 @@ pub struct Unit {
     targets: Vec<KindName>,
     /// By CRD.
     vital: BTreeMap<String, Vec<String>>,
+    rivalry: Rivalry,
+    make_way: Option<Box<MakeWay>>,
     run: Box<Run>,
 }
 
@@ -54,6 +58,8 @@ impl Unit {
             crds,
             targets: Vec::new(),
             vital: BTreeMap::new(),
+            rivalry: Rivalry::default(),
+            make_way: None,
             run: Box::new(move |started| run(started).boxed()),
         }
     }
@@ -61,6 +67,28 @@ impl Unit {
     /// Names the kinds that its objects can refer to. None of those is deleted until it has listed them.
     pub fn referring_to(self, targets: impl IntoIterator<Item = KindName>) -> Self {
         Self { targets: targets.into_iter().collect(), ..self }
+    }
+
+    pub fn yielding_to(self, rivalry: Rivalry) -> Self {
+        Self { rivalry, ..self }
+    }
+
+    /// `undo` runs each time it stands down, also if it has not run in this process, until it succeeds. It may be
+    /// dropped at any point.
+    pub fn making_way_by<F>(self, undo: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), UnitError>> + Send + 'static,
+    {
+        Self { make_way: Some(Box::new(move || undo().boxed())), ..self }
+    }
+
+    async fn make_way(&self) {
+        let (Some(undo), mut failures) = (&self.make_way, 0) else { return };
+        while let Err(error) = undo().await {
+            tracing::warn!(unit = self.name, "cannot make way for the rival: {error}");
+            failures = (failures + 1).min(12);
+            sleep(RESTART_DELAY * failures).await;
+        }
     }
 
     /// Names the status fields whose absence it would take for a fact, such as "nothing was created yet".
@@ -180,11 +208,15 @@ impl Supervisor {
             Some(unit.crds.iter().map(|crd| established.get(crd).cloned()).collect())
         };
         while !shutdown.is_cancelled() {
-            let seen = revisions(&crds.borrow());
+            let (seen, rival) = (revisions(&crds.borrow()), unit.rivalry.presence());
             let mut changed = pin!(async {
-                let _ = shutdown.run_until_cancelled(crds.wait_for(|now| revisions(now) != seen)).await;
+                tokio::select! {
+                    _ = crds.wait_for(|now| revisions(now) != seen) => {}
+                    () = unit.rivalry.change_from(&rival) => {}
+                    () = shutdown.cancelled() => {}
+                }
             });
-            let Some(seen) = &seen else {
+            let Some(seen) = seen.as_ref().filter(|_| rival != Presence::Unknown) else {
                 changed.await;
                 continue;
             };
@@ -194,6 +226,14 @@ impl Supervisor {
                 missing.iter().for_each(|crd| self.tell_of_missing_fields(crd, 0, None));
                 announce(context, &unit.name, UnitState::Waiting(missing));
                 changed.await;
+                continue;
+            }
+            if let Presence::Present(rival) = &rival {
+                announce(context, &unit.name, UnitState::Yielding(rival.clone()));
+                tokio::select! {
+                    () = &mut changed => {}
+                    () = unit.make_way() => changed.await,
+                }
                 continue;
             }
             // A unit that keeps failing stays failed, so that it is said once.
@@ -254,6 +294,7 @@ fn announce(context: &Context, unit: &str, state: UnitState) {
     if context.directory.set_unit(unit, state.clone()) {
         match state {
             UnitState::Failed(_) => tracing::error!(unit, "{unit} is {state}"),
+            UnitState::Yielding(_) => tracing::warn!(unit, "{unit} is {state}"),
             _ => tracing::info!(unit, "{unit} is {state}"),
         }
     }

@@ -19,6 +19,7 @@ pub enum Area {
     Objects,
     Nodes,
     Unowned,
+    Migration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,6 +64,7 @@ impl Area {
             Self::Objects => "Objects",
             Self::Nodes => "Classes and pools",
             Self::Unowned => "Resources that no object owns",
+            Self::Migration => "Migrating from ACK or Karpenter",
         }
     }
 }

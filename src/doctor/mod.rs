@@ -5,6 +5,7 @@ mod controller;
 mod crds;
 mod endpoints;
 mod identity;
+mod migration;
 mod nodes;
 mod objects;
 mod permissions;
@@ -58,7 +59,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     let (setup, connection) = Setup::find(&options.installation).await?;
     show_progress("checking the cluster and AWS");
     let (cluster, aws) = tokio::join!(in_the_cluster(&setup, &options), in_aws(&setup, &options));
-    let report = Report::new([connection, cluster, aws].concat());
+    let mut checks = [connection, cluster, aws].concat();
+    checks.extend(migration::summary(&checks));
+    let report = Report::new(checks);
     match options.output {
         Output::Json => say_json(&report)?,
         Output::Text => {
@@ -77,6 +80,7 @@ async fn in_the_cluster(setup: &Setup, options: &Options) -> Vec<Check> {
         (Area::Rbac, rbac::check(setup).boxed_local()),
         (Area::Rivals, rivals::check(setup).boxed_local()),
         (Area::Objects, objects::check(setup).boxed_local()),
+        (Area::Migration, migration::check(setup).boxed_local()),
     ];
     each(areas, options.timeout).await
 }

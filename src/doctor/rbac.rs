@@ -83,6 +83,7 @@ fn rights(options: &run::Options, chosen: &Chosen, own: &str) -> Result<BTreeSet
         ("events", scales, &[""]),
         ("learnedCapacity", scales, &[own]),
         ("mirrors", scales, &[own]),
+        ("rivals", options.detects_rivals(), &[""]),
         ("lease", options.elects_a_leader(), &[lease]),
     ] {
         let is_run = |right: &Right| chosen.service_kinds().any(|kind| kind.plural == right.resource);

@@ -7,13 +7,14 @@ use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use keelson_runtime::path;
+use keelson_runtime::rivals::{Container, Rival, Share, Workload};
 use keelson_runtime::util::name_some;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Client, ResourceExt};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::check::{Area, Check};
+use super::migration;
 use super::presence::{self, Presence};
 use super::setup::Setup;
 use crate::cluster::Objects;
@@ -21,22 +22,22 @@ use crate::selection::Entry;
 
 const NAMED: usize = 4;
 
-struct Rival {
-    /// The group of keelson's whose work it does.
-    group: &'static str,
-    title: String,
-    lease: String,
-}
-
 struct Sign {
-    group: &'static str,
+    group: String,
+    namespace: Option<String>,
     what: String,
+    /// The tag of its image. A lease has none.
+    version: Option<String>,
+    /// It acts on other objects than keelson.
+    is_apart: bool,
     /// Not so a Deployment with no replicas.
     is_active: bool,
 }
 
 pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
-    let (client, rivals) = (setup.client()?, Rival::all());
+    let (client, rivals) = (setup.client()?, all());
+    let scope =
+        &Scope { shares: setup.options().shares()?, ignored: setup.options().namespaces_without_rivals() };
     let acts = async {
         let Ok(installation) = setup.installation() else { return false };
         let is_started = setup.deployment().is_some_and(|it| presence::wanted_replicas(it) > 0);
@@ -44,14 +45,15 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
             && (is_started || matches!(presence::of(installation).await, Presence::Running(_)))
     };
     let (deployments, pods, leases, acts) = tokio::join!(
-        workloads(client, ApiResource::erase::<Deployment>(&()), ListParams::default(), &rivals),
+        workloads(client, ApiResource::erase::<Deployment>(&()), ListParams::default(), &rivals, scope),
         workloads(
             client,
             ApiResource::erase::<Pod>(&()),
             ListParams::default().fields("status.phase=Running"),
-            &rivals
+            &rivals,
+            scope
         ),
-        leases(client, &rivals),
+        leases(client, &rivals, scope),
         acts,
     );
     let (mut checks, mut signs) = (Vec::new(), Vec::new());
@@ -61,86 +63,79 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
             Err(error) => checks.push(Check::unchecked(Area::Rivals, error.to_string())),
         }
     }
+    // The lease of a rival that is apart is apart too.
+    let apart: BTreeSet<_> =
+        signs.iter().filter(|it| it.is_apart).map(|it| (it.group.clone(), it.namespace.clone())).collect();
+    for lease in signs.iter_mut().filter(|sign| sign.version.is_none()) {
+        lease.is_apart = apart.contains(&(lease.group.clone(), lease.namespace.clone()));
+    }
     for rival in &rivals {
         let is_shared = setup.chosen.crds(false).any(|entry| entry.group == rival.group);
-        checks.extend(rival.verdict(&signs, is_shared, acts));
+        checks.extend(verdict(rival, &signs, is_shared, acts.then(|| setup.options().detects_rivals())));
     }
     if checks.is_empty() {
         checks.push(Check::passed(Area::Rivals, "no Deployment, pod or lease of ACK or Karpenter was found"));
     }
+    let is_chosen = |rival: &&Rival| setup.chosen.crds(false).any(|entry| entry.group == rival.group);
+    for rival in rivals.iter().filter(|_| !acts).filter(is_chosen) {
+        let own = signs.iter().filter(|sign| sign.group == rival.group && !sign.is_apart);
+        let versions: BTreeSet<_> = own.filter_map(|sign| sign.version.as_deref()).collect();
+        checks.extend(versions.into_iter().map(|version| migration::of_version(rival, version)));
+    }
     Ok(checks)
 }
 
-impl Rival {
-    fn all() -> Vec<Self> {
-        let services: BTreeSet<_> =
-            Entry::all().filter(|it| it.is_of_a_service()).map(|it| (&*it.group, &it.api_group)).collect();
-        let of_ack = services.into_iter().map(|(group, api_group)| Self {
-            group,
-            title: format!("ACK's {group} controller"),
-            lease: format!("ack-{api_group}"),
-        });
-        let karpenter = Self {
-            group: "autoscaler",
-            title: "Karpenter".into(),
-            lease: "karpenter-leader-election".into(),
-        };
-        of_ack.chain([karpenter]).collect()
+/// What keelson acts on, and where it is told to see no rival.
+struct Scope {
+    shares: Vec<Share>,
+    ignored: BTreeSet<String>,
+}
+
+impl Scope {
+    fn ignores(&self, object: &impl ResourceExt) -> bool {
+        object.namespace().is_some_and(|namespace| self.ignored.contains(&namespace))
     }
 
-    /// By the image's repository, under any registry, or by a variable that only its chart sets.
-    fn runs_in(&self, container: &Value) -> bool {
-        let image = container["image"].as_str().unwrap_or_default().split('@').next().unwrap_or_default();
-        let (folder, file) = image.rsplit_once('/').unwrap_or(("", image));
-        let repository = format!("{folder}/{}", file.split(':').next().unwrap_or_default());
-        let has = |variable: &str| path::all(container, "env[].name").iter().any(|name| *name == variable);
-        // keelson takes their variables too.
-        if container["args"][0] == "run" {
-            false
-        } else if self.group == "autoscaler" {
-            ["/karpenter/controller", "/karpenter", "/karpenter-controller"]
-                .iter()
-                .any(|end| repository.ends_with(end))
-                || has("KARPENTER_SERVICE")
-        } else {
-            let name = format!("{}-controller", self.group);
-            repository.ends_with(&format!("aws-controllers-k8s/{name}"))
-                || repository.ends_with(&format!("/ack-{name}"))
-                || (repository.ends_with(&name) && has("ACK_SYSTEM_NAMESPACE"))
-        }
+    fn misses(&self, rival: &Rival, container: &Container) -> bool {
+        self.shares.iter().any(|share| share.rival.group == rival.group && share.overlap(container).is_none())
     }
+}
 
-    fn verdict(&self, signs: &[Sign], is_shared: bool, keelson_acts: bool) -> Option<Check> {
-        let Self { group, title, .. } = self;
-        let named = |is_active| {
-            let own = signs.iter().filter(|sign| sign.group == *group && sign.is_active == is_active);
-            Some(name_some(&own.map(|sign| &sign.what).collect::<Vec<_>>(), NAMED))
-                .filter(|it| !it.is_empty())
-        };
-        let remedy = format!(
-            "scale it to 0, also where GitOps would bring it back, or run keelson without the group {group}"
-        );
-        match (named(true), named(false)) {
-            (Some(signs), _) if !is_shared => Some(Check::passed(
-                Area::Rivals,
-                format!("{title} runs a group that keelson leaves out: {signs}"),
-            )),
-            (Some(signs), _) if keelson_acts => Some(Check::failed(
-                Area::Rivals,
-                format!("{title} runs beside keelson, so objects have two writers: {signs}"),
-                remedy,
-            )),
-            (Some(signs), _) => Some(Check::warning(
-                Area::Rivals,
-                format!("{title} runs: {signs}"),
-                format!("before keelson acts, {remedy}"),
-            )),
-            (None, Some(signs)) => {
-                Some(Check::passed(Area::Rivals, format!("{title} is scaled to 0: {signs}")))
-            }
-            (None, None) => None,
-        }
-    }
+fn all() -> Vec<Rival> {
+    let services: BTreeSet<_> =
+        Entry::all().filter(|it| it.is_of_a_service()).map(|it| &it.api_group).collect();
+    services.into_iter().map(|api_group| Rival::ack(api_group)).chain([Rival::karpenter()]).collect()
+}
+
+/// `yields` is whether a keelson that acts stands down for rivals.
+fn verdict(rival: &Rival, signs: &[Sign], is_shared: bool, yields: Option<bool>) -> Option<Check> {
+    let Rival { group, title, .. } = rival;
+    let named = |is_wanted: fn(&Sign) -> bool| {
+        let own = signs.iter().filter(|sign| sign.group == *group && is_wanted(sign));
+        Some(name_some(&own.map(|sign| &sign.what).collect::<Vec<_>>(), NAMED)).filter(|it| !it.is_empty())
+    };
+    let remedy = format!(
+        "scale it to 0, also where GitOps would bring it back, or run keelson without the group {group}"
+    );
+    let passed = |what: &str, signs: String| Check::passed(Area::Rivals, format!("{title} {what}: {signs}"));
+    let Some(signs) = named(|sign| sign.is_active && !sign.is_apart) else {
+        let apart =
+            named(|sign| sign.is_active).map(|signs| passed("acts on other objects than keelson", signs));
+        return apart.or_else(|| Some(passed("is scaled to 0", named(|_| true)?)));
+    };
+    let failed = |what: &str| {
+        Check::failed(Area::Rivals, format!("{title} runs beside keelson, {what}: {signs}"), &remedy)
+    };
+    Some(match yields {
+        _ if !is_shared => passed("runs a group that keelson leaves out", signs.clone()),
+        Some(true) => failed("which stands down rather than give objects two writers"),
+        Some(false) => failed("so objects have two writers"),
+        None => Check::warning(
+            Area::Rivals,
+            format!("{title} runs: {signs}"),
+            format!("before keelson acts, {remedy}"),
+        ),
+    })
 }
 
 async fn workloads(
@@ -148,18 +143,20 @@ async fn workloads(
     resource: ApiResource,
     params: ListParams,
     rivals: &[Rival],
+    scope: &Scope,
 ) -> Result<Vec<Sign>> {
     let (objects, mut signs) = (Objects::new(client, resource), Vec::new());
     let look = |page: Vec<DynamicObject>| {
         for object in page {
-            let containers = ["spec.containers[]", "spec.template.spec.containers[]"]
-                .map(|at| path::all(&object.data, at));
-            let found = rivals.iter().filter(|rival| containers.iter().flatten().any(|it| rival.runs_in(it)));
-            let is_active = object.data["spec"]["replicas"] != 0;
-            signs.extend(found.map(|it| Sign {
-                group: it.group,
+            let workload = Workload::deserialize(&object.data).unwrap_or_default();
+            let found = rivals.iter().filter_map(|rival| Some((rival, rival.container_in(&workload)?)));
+            signs.extend(found.map(|(rival, container)| Sign {
+                group: rival.group.clone(),
+                namespace: object.namespace(),
                 what: objects.title(&object.metadata),
-                is_active,
+                version: Some(container.tag().to_owned()),
+                is_apart: scope.ignores(&object) || scope.misses(rival, container),
+                is_active: workload.is_active(),
             }));
         }
         Ok(())
@@ -168,12 +165,13 @@ async fn workloads(
     Ok(signs)
 }
 
-async fn leases(client: &Client, rivals: &[Rival]) -> Result<Vec<Sign>> {
+async fn leases(client: &Client, rivals: &[Rival], scope: &Scope) -> Result<Vec<Sign>> {
     let (objects, mut found) = (Objects::new(client, ApiResource::erase::<Lease>(&())), Vec::new());
     for rival in rivals {
         let keep = |page: Vec<DynamicObject>| {
-            found
-                .extend(page.into_iter().filter_map(|it| Some((rival.group, it.try_parse::<Lease>().ok()?))));
+            found.extend(
+                page.into_iter().filter_map(|it| Some((&rival.group, it.try_parse::<Lease>().ok()?))),
+            );
             Ok(())
         };
         objects
@@ -185,31 +183,13 @@ async fn leases(client: &Client, rivals: &[Rival]) -> Result<Vec<Sign>> {
             format!("Lease {}/{} held by {holder}", lease.namespace().unwrap_or_default(), lease.name_any())
         };
         anyhow::Ok(presence::holder(client, lease).await?.map(|holder| Sign {
-            group,
+            group: (*group).clone(),
+            namespace: lease.namespace(),
             what: what(holder),
+            version: None,
+            is_apart: scope.ignores(lease),
             is_active: true,
         }))
     });
     Ok(futures::future::try_join_all(signs).await?.into_iter().flatten().collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_rival_is_known_under_a_mirror_and_a_namesake_is_not_taken_for_one() {
-        let group = |image: &str, variable: &str| {
-            let container = json!({"image": image, "env": [{"name": variable}]});
-            Rival::all().into_iter().find(|rival| rival.runs_in(&container)).map(|rival| rival.group)
-        };
-        assert_eq!(group("mirror.test:5000/karpenter/controller:1.14.0@sha256:ab", ""), Some("autoscaler"));
-        assert_eq!(group("mirror.test/x:1", "KARPENTER_SERVICE"), Some("autoscaler"));
-        assert_eq!(group("mirror.test/aws-controllers-k8s/iam-controller:1", ""), Some("iam"));
-        assert_eq!(group("mirror.test/ec2-controller:1", "ACK_SYSTEM_NAMESPACE"), Some("ec2"));
-        assert_eq!(group("mirror.test/iam-controller:1", ""), None);
-        assert_eq!(group("mirror.test/aws-controllers-k8s/s3-controller:1", "ACK_SYSTEM_NAMESPACE"), None);
-    }
 }

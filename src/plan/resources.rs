@@ -1,9 +1,7 @@
 //! Has the reconciler rehearse the proposed objects.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
-use keelson_runtime::accounts::{Accounts, Surroundings};
+use keelson_runtime::accounts::Surroundings;
 use keelson_runtime::directory::ObjectKey;
 use keelson_runtime::reconcile::{Foreseen, Preview};
 use keelson_runtime::util::name_some;
@@ -11,7 +9,7 @@ use keelson_runtime::util::name_some;
 use super::manifests::Sort;
 use super::proposal::{Proposal, Survey};
 use crate::installation::Installation;
-use crate::services::{self, SERVICES};
+use crate::services;
 use crate::terminal::{note, show_progress};
 
 /// Of the proposals, and of the stored objects that `keys` name.
@@ -24,16 +22,9 @@ pub async fn foresee(
     let Installation { context, options, .. } = installation;
     let surroundings = Surroundings::new(context.clone(), options.kinds.policy()?);
     let mut preview = Preview::new(context.clone(), surroundings.clone());
-    let mut chosen = options.kinds.settings()?;
-    chosen.retain(|(kind, _)| options.groups.runs(kind.name.group));
-    for service in SERVICES {
-        let accounts = Arc::new(Accounts::new((service.connect)(context.aws.clone()), service.connect));
-        for (kind, settings) in
-            chosen.extract_if(.., |(kind, _)| service.kinds.iter().any(|it| it.name == kind.name))
-        {
-            let outline = survey.schemas.get(&kind.name).map(|schema| schema.outline.clone());
-            preview.add_kind(kind, settings, accounts.clone(), outline);
-        }
+    for (kind, settings, accounts) in services::with_accounts(&context.aws, options.chosen_kinds()?) {
+        let outline = survey.schemas.get(&kind.name).map(|schema| schema.outline.clone());
+        preview.add_kind(kind, settings, accounts, outline);
     }
     for (key, object) in survey.objects {
         services::kinds()

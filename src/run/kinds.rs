@@ -167,7 +167,7 @@ fn tags(text: &str) -> Result<Vec<DefaultTag>, &'static str> {
     items(text).map(str::parse).collect()
 }
 
-fn namespaces(text: &str) -> Result<Vec<String>, &'static str> {
+pub(super) fn namespaces(text: &str) -> Result<Vec<String>, &'static str> {
     items(text)
         .map(|name| kubernetes::is_name(name).then(|| name.to_owned()).ok_or("it must list namespaces"))
         .collect()

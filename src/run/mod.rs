@@ -5,16 +5,18 @@ mod gates;
 mod kinds;
 mod options;
 mod replica;
+mod rivals;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::OptionFuture;
-use keelson_runtime::accounts::{Accounts, Surroundings};
+use keelson_runtime::accounts::Surroundings;
 use keelson_runtime::admin::{self, Readiness};
 use keelson_runtime::kind::Kind;
 use keelson_runtime::lease::Election;
+use keelson_runtime::rivals::{Lookout, Rival};
 use keelson_runtime::schemas::Schemas;
 use keelson_runtime::supervisor::{self, Unit};
 use keelson_runtime::{Context, field_export, reconcile};
@@ -26,7 +28,7 @@ use tracing_subscriber::prelude::*;
 
 pub use self::connect::{connect_aws, kube_config, own_namespace};
 pub use self::options::{Options, cluster_name};
-use crate::services::SERVICES;
+use crate::services;
 
 const OUTLINES: &str = include_str!("../../generated/outlines.json");
 pub const LEASE: &str = "keelson-leader-election";
@@ -39,7 +41,8 @@ pub async fn run(options: Options) -> Result<()> {
     let name = connect::variable("POD_NAME").unwrap_or_else(|| "keelson".to_owned());
     let context = connect::context(&options, &name).await?;
     let surroundings = Surroundings::new(context.clone(), policy);
-    let units = units(&context, &surroundings, &options)?;
+    let lookout = options.lookout(&context)?;
+    let units = units(&context, &surroundings, lookout.as_ref(), &options)?;
     let shutdown = on_signal()?;
     let readiness = Readiness::default();
     let health = replica::listen("--healthz-addr", options.healthz_addr).await?;
@@ -65,7 +68,7 @@ pub async fn run(options: Options) -> Result<()> {
     let leads = replica::register_metrics(&context.metrics);
     let work = async {
         leads.set(1);
-        work(&context, surroundings, units, &readiness, &shutdown).await;
+        work(&context, surroundings, lookout, units, &readiness, &shutdown).await;
     };
     if !options.elects_a_leader() {
         work.await;
@@ -88,12 +91,24 @@ pub async fn run(options: Options) -> Result<()> {
     Ok(())
 }
 
-fn units(context: &Context, surroundings: &Surroundings, options: &Options) -> Result<Vec<Unit>> {
+fn units(
+    context: &Context,
+    surroundings: &Surroundings,
+    lookout: Option<&Lookout>,
+    options: &Options,
+) -> Result<Vec<Unit>> {
     let ec2 = Arc::new(keelson_ec2::Ec2::new(context.aws.clone()));
-    let mut chosen = options.kinds.settings()?;
-    chosen.retain(|(kind, _)| options.groups.runs(kind.name.group));
-    let (kinds, exported) = kind_units(context, surroundings, chosen);
+    let rivalry = |api_group: &str| lookout.map(|it| it.rivalry(api_group)).unwrap_or_default();
+    let chosen = options.chosen_kinds()?;
+    let is_run = |kind: &&Kind| chosen.iter().any(|(own, _)| own.name.group == kind.name.group);
+    let exported: Vec<_> = services::kinds().filter(is_run).collect();
+    let unit = |(kind, settings, accounts): (&'static Kind, _, _)| {
+        reconcile::unit(kind, context.clone(), settings, surroundings.clone(), accounts)
+            .yielding_to(rivalry(kind.name.group))
+    };
+    let kinds: Vec<_> = services::with_accounts(&context.aws, chosen).into_iter().map(unit).collect();
     let exports = field_export::Settings {
+        rivals: exported.iter().map(|kind| (kind.name.group, rivalry(kind.name.group))).collect(),
         kinds: exported,
         scope: options.kinds.scope(),
         cross_namespace: options.kinds.enable_cross_namespace,
@@ -105,41 +120,15 @@ fn units(context: &Context, surroundings: &Surroundings, options: &Options) -> R
     let autoscaler = options
         .groups
         .runs_autoscaler()
-        .then(|| keelson_autoscaler::unit(context.clone(), ec2, options.autoscaler()));
+        .then(|| keelson_autoscaler::unit(context.clone(), ec2, options.autoscaler()))
+        .map(|unit| unit.yielding_to(rivalry(&Rival::karpenter().api_group)));
     Ok(kinds.into_iter().chain(exports).chain(autoscaler).collect())
-}
-
-/// With every kind of the services that they are of. A service with nothing to run gets no client.
-fn kind_units(
-    context: &Context,
-    surroundings: &Surroundings,
-    mut chosen: Vec<(&'static Kind, reconcile::Settings)>,
-) -> (Vec<Unit>, Vec<&'static Kind>) {
-    let (mut units, mut kinds) = (Vec::new(), Vec::new());
-    for service in SERVICES {
-        let is_its = |kind: &Kind| service.kinds.iter().any(|own| own.name == kind.name);
-        let own: Vec<_> = chosen.extract_if(.., |(kind, _)| is_its(kind)).collect();
-        if own.is_empty() {
-            continue;
-        }
-        let accounts = Arc::new(Accounts::new((service.connect)(context.aws.clone()), service.connect));
-        for (kind, settings) in own {
-            units.push(reconcile::unit(
-                kind,
-                context.clone(),
-                settings,
-                surroundings.clone(),
-                accounts.clone(),
-            ));
-        }
-        kinds.extend(service.kinds);
-    }
-    (units, kinds)
 }
 
 async fn work(
     context: &Context,
     surroundings: Option<&Surroundings>,
+    lookout: Option<Lookout>,
     units: Vec<Unit>,
     readiness: &Readiness,
     shutdown: &CancellationToken,
@@ -152,6 +141,7 @@ async fn work(
     tokio::select! {
         () = supervisor::run(context.clone(), units, schemas, readiness.clone(), shutdown.clone()) => {}
         Some(()) = OptionFuture::from(surroundings.map(Surroundings::follow)) => {}
+        Some(()) = OptionFuture::from(lookout.map(|lookout| Box::pin(lookout.run(context, readiness)))) => {}
         // Safe, because every create is recorded before it is sent.
         () = overdue => tracing::warn!("some work did not finish in time, and is left to the next start"),
     }

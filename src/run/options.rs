@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use keelson_api::karpenter::duration;
+use keelson_runtime::kind::Kind;
+use keelson_runtime::reconcile::Settings;
 use tracing::Level;
 
 use super::connect::variable;
@@ -85,6 +87,9 @@ pub struct Options {
 
     #[command(flatten)]
     autoscaler: keelson_autoscaler::Options,
+
+    #[command(flatten)]
+    pub(super) rivals: super::rivals::Options,
 }
 
 impl Options {
@@ -92,6 +97,13 @@ impl Options {
         let consistency_window = self.kinds.consistency_window();
         let features = self.kinds.gates().autoscaler();
         keelson_autoscaler::Options { consistency_window, features, ..self.autoscaler.clone() }
+    }
+
+    /// The kinds of AWS services that run, each with its settings.
+    pub fn chosen_kinds(&self) -> Result<Vec<(&'static Kind, Settings)>> {
+        let mut chosen = self.kinds.settings()?;
+        chosen.retain(|(kind, _)| self.groups.runs(kind.name.group));
+        Ok(chosen)
     }
 
     pub fn elects_a_leader(&self) -> bool {

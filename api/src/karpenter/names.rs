@@ -101,6 +101,8 @@ pub mod annotation {
     pub const HELD_UNTIL: &str = "keelson.dev/held-until";
     /// On a claim that a move has asked for, until the move is over: the claims that it replaces, with commas.
     pub const REPLACES: &str = "keelson.dev/replaces";
+    /// On a NodePool, with the value `true`: nodes that keelson did not launch may be moved to save money.
+    pub const REPACK_INHERITED: &str = "keelson.dev/repack-inherited";
     /// On a NodePool or the controller's namespace.
     pub const PAUSE_DISRUPTION: &str = "keelson.dev/pause-disruption";
     /// On the pod of a Deployment that wants its successor to be ready before it is evicted.

@@ -20,6 +20,8 @@ pub fn cluster_rules() -> Vec<PolicyRule> {
         rule("apps", &["deployments", "replicasets", "statefulsets"], &["get"]),
         rule("karpenter.k8s.aws", &["ec2nodeclasses"], &["get", "list", "watch", "patch"]),
         rule("karpenter.k8s.aws", &["ec2nodeclasses/status"], &["patch"]),
+        // What a class refers to, where another controller runs those kinds.
+        rule("ec2.services.k8s.aws", &["securitygroups", "subnets"], &["get"]),
         rule("iam.services.k8s.aws", &["instanceprofiles"], &["get"]),
         rule("", &["nodes"], &["get", "list", "watch", "patch", "delete"]),
         // Pods are deleted outright only when a terminationGracePeriod runs out, and patched only to be surged.

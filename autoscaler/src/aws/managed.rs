@@ -55,10 +55,19 @@ impl Cloud {
 
     /// The instances that an autoscaler launched for the cluster, and that are not ending.
     pub async fn instances_of_cluster(&self, cluster: &str) -> Result<Vec<Instance>, AwsError> {
-        let found = self
-            .instances
-            .list(&[(&cluster_filter(cluster), &["owned"]), ("instance-state-name", &ALIVE)])
-            .await?;
+        self.instances_alive(cluster, (&cluster_filter(cluster), "owned")).await
+    }
+
+    pub async fn instances_of_pool(&self, cluster: &str, pool: &str) -> Result<Vec<Instance>, AwsError> {
+        self.instances_alive(cluster, (&format!("tag:{}", tag::NODE_POOL), pool)).await
+    }
+
+    async fn instances_alive(
+        &self,
+        cluster: &str,
+        (filter, value): (&str, &str),
+    ) -> Result<Vec<Instance>, AwsError> {
+        let found = self.instances.list(&[(filter, &[value]), ("instance-state-name", &ALIVE)]).await?;
         Ok(found.iter().filter(|found| class_in(cluster, found).is_some()).map(instance).collect())
     }
 

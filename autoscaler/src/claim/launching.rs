@@ -13,7 +13,7 @@ use kube::{Resource, ResourceExt};
 use tokio::time::{Instant, timeout};
 
 use super::fleets::Call;
-use super::{description, note_passed, remove, set_progress};
+use super::{description, inheritance, note_passed, remove, set_progress};
 use crate::aws::Instance;
 use crate::cluster::ClaimExt;
 use crate::fault::{CONFLICT, Fault};
@@ -97,7 +97,19 @@ pub async fn earlier_launch(shared: &Shared, claim: &NodeClaim) -> Result<Earlie
         return Ok(found
             .map_or_else(|| unlisted(false), |found| Earlier::Launched(id.to_owned(), Some(found.into()))));
     }
-    let Some(launch_id) = claim.annotation(annotation::LAUNCH_ID) else { return Ok(Earlier::Nothing(None)) };
+    // The claim that cannot be read may have one of the instances.
+    let is_unsure = shared.cluster().claims.unreadable().next().is_some();
+    let Some(launch_id) = claim.annotation(annotation::LAUNCH_ID) else {
+        if !claim.is_made_by_karpenter() {
+            return Ok(Earlier::Nothing(None));
+        } else if is_unsure {
+            return Ok(Earlier::InDoubt { may_repeat: false });
+        }
+        let found = inheritance::unrecorded_instance(shared, claim).await?;
+        return Ok(
+            found.map_or(Earlier::Nothing(None), |it| Earlier::Launched(it.id.clone(), Some(it.into())))
+        );
+    };
     let take = |instances: &[(String, Option<Instance>)]| {
         let (cluster, ids) =
             (shared.cluster(), instances.iter().map(|(id, _)| id.as_str()).collect::<Vec<_>>());
@@ -110,10 +122,7 @@ pub async fn earlier_launch(shared: &Shared, claim: &NodeClaim) -> Result<Earlie
         Some(Call::Answered(outcome)) => {
             Ok(take(&outcome.instances).unwrap_or_else(|| Earlier::Nothing(outcome.shortfall.clone())))
         }
-        // The claim that cannot be read may have one of the instances.
-        _ if shared.cluster().claims.unreadable().next().is_some() => {
-            Ok(Earlier::InDoubt { may_repeat: false })
-        }
+        _ if is_unsure => Ok(Earlier::InDoubt { may_repeat: false }),
         Some(Call::Arrived | Call::Failed(..)) | None => {
             let listed = shared.cloud.instances_of_launch(launch_id).await?.into_iter();
             let alive: Vec<_> =
@@ -175,14 +184,20 @@ async fn send(
             None => shared.fleets.send(shared, claim, &launch).await,
         }
     };
-    match sent.await {
-        Err(fault) if fault.reason != CONFLICT => {
-            let latest =
-                shared.cluster().claims.get(&claim.name_any()).filter(|it| it.uid() == claim.uid()).cloned();
-            retry_later(shared, latest.as_ref().unwrap_or(claim), memory, fault).await
-        }
+    let sent = sent.await;
+    let latest = shared.cluster().claims.get(&claim.name_any()).filter(|it| it.uid() == claim.uid()).cloned();
+    let claim = latest.as_ref().unwrap_or(claim);
+    match sent {
+        Err(fault) if fault.reason != CONFLICT => retry_later(shared, claim, memory, fault).await,
+        // This pass may be the last, and Karpenter launches again for a claim that does not say it is launched.
+        Ok(()) if is_answered(shared, claim) => Box::pin(self::launch(shared, claim, memory)).await,
         outcome => outcome.map(|()| Duration::ZERO),
     }
+}
+
+fn is_answered(shared: &Shared, claim: &NodeClaim) -> bool {
+    let call = claim.annotation(annotation::LAUNCH_ID).and_then(|id| shared.fleets.ledger().call(id));
+    matches!(call, Some(Call::Answered(_))) && !claim.is_deleting()
 }
 
 /// Gives up the id of a call that has no instance for the claim. After a shortage, other offerings may do.

@@ -3,6 +3,7 @@
 mod description;
 pub mod drain;
 mod fleets;
+mod inheritance;
 mod launching;
 mod progress;
 mod protection;

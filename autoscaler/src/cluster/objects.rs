@@ -36,6 +36,15 @@ pub trait ClaimExt {
         self.since(type_).is_some()
     }
 
+    /// Every launch of keelson's is recorded on its claim first.
+    fn is_inherited(&self) -> bool {
+        self.is(types::LAUNCHED) && self.annotation(annotation::LAUNCH_ID).is_none()
+    }
+
+    fn is_made_by_karpenter(&self) -> bool {
+        self.annotation(annotation::POOL_HASH_VERSION).is_some_and(|it| it != crate::identity::HASH_VERSION)
+    }
+
     fn is_launching(&self) -> bool {
         !self.is(types::LAUNCHED) && !self.is_deleting()
     }

@@ -21,6 +21,8 @@ const UNREGISTERED_GRACE: Duration = Duration::from_secs(15 * 60);
 
 /// The instance IDs and launch ids that something in the cluster holds.
 type Held = HashSet<String>;
+/// Stands for every launch of Karpenter's, which have no id.
+const UNRECORDED: &str = "";
 
 pub async fn collect(shared: &Shared) -> Result<(), Fault> {
     if !super::is_in_use(shared) {
@@ -60,7 +62,8 @@ pub async fn find(shared: &Shared) -> Result<Vec<Instance>, Fault> {
 }
 
 fn held_by_claim(claim: &NodeClaim) -> Option<String> {
-    claim.instance_id().or_else(|| claim.annotation(annotation::LAUNCH_ID)).map(str::to_owned)
+    let unrecorded = (claim.is_made_by_karpenter() && claim.is_launching()).then_some(UNRECORDED);
+    claim.instance_id().or(claim.annotation(annotation::LAUNCH_ID)).or(unrecorded).map(str::to_owned)
 }
 
 /// A leaked instance has its user data, and so joins. But no claim lifts the taint that keeps pods off it.
@@ -75,7 +78,9 @@ fn held_by_node(node: &Node) -> Option<String> {
 
 fn is_leaked(instance: &Instance, held: &Held, now: Timestamp) -> bool {
     let is_old = instance.launched.is_some_and(|at| after(at, GRACE) <= now);
-    is_old && !held.contains(&instance.id) && instance.launch_id.as_ref().is_none_or(|id| !held.contains(id))
+    is_old
+        && !held.contains(&instance.id)
+        && !held.contains(instance.launch_id.as_deref().unwrap_or(UNRECORDED))
 }
 
 #[cfg(test)]
@@ -109,6 +114,10 @@ mod tests {
         assert!(!leaked(held_by_claim(&fixture::claim("a", &fixture::RUNNING, json!({}))), 60));
         assert!(!leaked(held_by_claim(&fixture::claim("b", &[], launch.clone())), 60));
         assert!(!leaked(held_by_node(&fixture::node("a", json!({"status": {"conditions": []}}))), 60));
+        let hashed = json!({"metadata": {"annotations": {annotation::POOL_HASH_VERSION: "v3"}}});
+        let waiting: Held = held_by_claim(&fixture::claim("c", &[], hashed)).into_iter().collect();
+        assert!(is_leaked(&instance, &waiting, at(60)));
+        assert!(!is_leaked(&Instance { launch_id: None, ..instance.clone() }, &waiting, at(60)));
         let joined = |created: Timestamp| {
             let taints = json!([{"key": taint::UNREGISTERED, "effect": "NoExecute"}]);
             let mut node = fixture::node(

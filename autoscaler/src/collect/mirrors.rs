@@ -12,15 +12,17 @@ use keelson_runtime::kubernetes;
 use kube::api::{DeleteParams, DynamicObject, ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
 use crate::shared::Shared;
 
 /// Its value is the ID of what the object shows.
-const MIRROR_OF: &str = "keelson.dev/mirror-of";
+pub const MIRROR_OF: &str = "keelson.dev/mirror-of";
 const RESYNC: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_secs(1);
+const KINDS: [&Kind; 2] = [&keelson_ec2::instance::KIND, &keelson_ec2::launch_template::KIND];
 
 struct Mirror {
     name: String,
@@ -33,10 +35,13 @@ type Wanted = BTreeMap<String, Mirror>;
 
 pub async fn run(shared: &Shared) {
     let mut last = Ok(());
+    let directory = &shared.context.directory;
+    let states = || KINDS.map(|kind| (directory.is_running(kind.name), directory.is_yielding(kind.name)));
     loop {
+        let seen = states();
         let mut outcome = sync(shared, &keelson_ec2::instance::KIND, instances(shared)).await;
         // Or each restart would delete these mirrors and make them again.
-        if shared.templates.is_listed() || !super::is_in_use(shared) {
+        if shared.templates.is_listed() || !super::is_in_use(shared) || directory.is_yielding(KINDS[1].name) {
             outcome = outcome.and(sync(shared, &keelson_ec2::launch_template::KIND, templates(shared)).await);
         }
         if let Err(fault) = &outcome
@@ -45,11 +50,21 @@ pub async fn run(shared: &Shared) {
             tracing::warn!("mirrors are out of date: {fault}");
         }
         last = outcome;
-        sleep(Duration::from_secs(1)).await;
-        if !shared.context.directory.is_starting() {
-            let _ = timeout(RESYNC, shared.wake.mirrors.notified()).await;
-        }
+        sleep(POLL).await;
+        let end = Instant::now() + RESYNC;
+        while states() == seen
+            && Instant::now() < end
+            && timeout(POLL, shared.wake.mirrors.notified()).await.is_err()
+        {}
     }
+}
+
+/// For when the autoscaler stops keeping them.
+pub async fn withdraw(shared: &Shared) -> Result<(), Fault> {
+    for kind in KINDS {
+        sync(shared, kind, Wanted::new()).await?;
+    }
+    Ok(())
 }
 
 fn instances(shared: &Shared) -> Wanted {
@@ -78,7 +93,9 @@ fn templates(shared: &Shared) -> Wanted {
 }
 
 async fn sync(shared: &Shared, kind: &Kind, mut wanted: Wanted) -> Result<(), Fault> {
-    if !shared.context.directory.is_running(kind.name) {
+    if shared.context.directory.is_yielding(kind.name) {
+        wanted.clear();
+    } else if !shared.context.directory.is_running(kind.name) {
         return Ok(());
     }
     let (namespace, plural) = (&shared.context.namespace, kind.plural);

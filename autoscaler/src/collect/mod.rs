@@ -12,6 +12,7 @@ use kube::ResourceExt;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+pub use self::mirrors::{MIRROR_OF, withdraw as withdraw_mirrors};
 use crate::fault::Fault;
 use crate::shared::Shared;
 

@@ -149,6 +149,7 @@ fn pool_allows(
         DisruptionReason::Underutilized => {
             settings.consolidate_after.is_some()
                 && disruption.consolidation_policy != ConsolidationPolicy::WhenEmpty
+                && (!claim.is_inherited() || review::repacks_inherited(pool))
         }
     };
     match (is_wanted, room.allowed(reason)) {

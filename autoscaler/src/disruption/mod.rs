@@ -44,6 +44,7 @@ use self::report::Reporter;
 use self::review::Review;
 pub use self::search::Searcher;
 pub use self::strays::{undo_all, unmark};
+pub use self::surge::undo as undo_surge;
 use crate::cluster::Cluster;
 use crate::fault::Fault;
 use crate::shared::Shared;

@@ -21,6 +21,8 @@ pub struct Outlook {
     /// The other initialized nodes that are not on their way out.
     pub stays: BTreeMap<String, Stay>,
     pub prices: Prices,
+    /// What repacking inherited nodes would save, once their pools are opted in.
+    pub inherited_saving: Price,
 }
 
 pub struct Removal {
@@ -72,7 +74,7 @@ pub async fn outlook(shared: &Shared, searcher: &mut Searcher) -> Outlook {
         (name.clone(), stay(&review, standing, searcher, prices.get(name).copied(), !removals.is_empty()))
     };
     let stays = review.nodes.iter().map(stay).collect();
-    Outlook { removals, stays, prices }
+    Outlook { removals, stays, prices, inherited_saving: searcher.inherited_saving }
 }
 
 fn stay(

@@ -14,7 +14,7 @@ use keelson_planner::{LEAST_SPOT_TYPES, Price, Unschedulable, Verdict};
 use kube::{Resource, ResourceExt};
 
 use super::prices::Prices;
-use super::review::{RECEIVING, Review, SETTLING, Standing};
+use super::review::{INHERITED, RECEIVING, Review, SETTLING, Standing};
 use super::search::Searcher;
 use super::{AT_ONCE, halts, report_failure};
 use crate::cluster::{ClaimExt, NodeExt};
@@ -28,7 +28,8 @@ const CLAIMS_PER_PASS: usize = 100;
 const REWORDING: Duration = Duration::from_secs(600);
 const TOO_LITTLE: &str = "SavingTooSmall";
 /// The reasons to stay that are a setting or a sum, and no obstacle.
-pub const CHOICES: [&str; 5] = [TOO_LITTLE, "SpotToSpot", "NotEmpty", "ConsolidationOff", "StaticPool"];
+pub const CHOICES: [&str; 6] =
+    [TOO_LITTLE, INHERITED, "SpotToSpot", "NotEmpty", "ConsolidationOff", "StaticPool"];
 
 #[derive(Default)]
 pub struct Reporter {
@@ -71,6 +72,7 @@ pub fn is_leaving(review: &Review, standing: &Standing, verdict: Option<&Verdict
         Err(fault) if fault.reason == halts::STALE => was_leaving,
         _ if standing.is_doomed && standing.outdated.is_some() => room.is_some(),
         Err(_) => false,
+        _ if standing.awaits_opt_in() => false,
         Ok(aim) => {
             let goes =
                 *aim == DisruptionReason::Empty || matches!(verdict, Some(Verdict::Waits | Verdict::Goes));
@@ -175,6 +177,12 @@ pub fn obstacle(
         (Ok(DisruptionReason::Underutilized), verdict) => match (price, verdict) {
             (None, _) => {
                 Fault::new("PriceUnknown", "its price is not known, so neither is what a move would save")
+            }
+            (_, Some(Verdict::Waits)) if standing.awaits_opt_in() => {
+                waits(DisruptionReason::Underutilized)?.at("moving its pods would save money")
+            }
+            (_, None | Some(Verdict::Receives | Verdict::Untried)) if standing.awaits_opt_in() => {
+                waits(DisruptionReason::Underutilized)?
             }
             (_, Some(Verdict::Waits)) => waits(DisruptionReason::Underutilized)?,
             (Some(price), Some(verdict)) => of_verdict(verdict, price)?,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use keelson_api::karpenter::names::{condition as types, taint};
+use keelson_api::karpenter::names::{annotation, condition as types, taint};
 use keelson_api::karpenter::{ConsolidationPolicy, DisruptionReason, NodeClaim, NodePool};
 use keelson_planner::PodKey;
 use kube::ResourceExt;
@@ -27,6 +27,7 @@ const LAST_DAYS: Duration = Duration::from_secs(3600);
 /// A drain or a launch that has lasted this long is not counted on to make room in the budget.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 pub const SETTLING: &str = "ConsolidateAfter";
+pub const INHERITED: &str = "Inherited";
 
 #[derive(Default)]
 pub struct Review {
@@ -68,6 +69,7 @@ struct Rules {
     settings: Settings,
     policy: ConsolidationPolicy,
     room: Room,
+    repacks_inherited: bool,
     /// Its class is waiting for its nodes to go, so the empty ones still may.
     last_call: Option<Fault>,
 }
@@ -127,6 +129,17 @@ pub fn outdated(
     )
 }
 
+impl Standing {
+    /// Whether only its pool's opt-in keeps a move from being looked for.
+    pub fn awaits_opt_in(&self) -> bool {
+        self.wait.as_ref().is_some_and(|wait| wait.reason == INHERITED)
+    }
+}
+
+pub fn repacks_inherited(pool: &NodePool) -> bool {
+    pool.annotations().get(annotation::REPACK_INHERITED).is_some_and(|value| value == "true")
+}
+
 /// `lead` before the claim expires, but no more than one in `parts` of its life.
 fn before_expiry(claim: &NodeClaim, lead: Duration, parts: u32) -> Option<Timestamp> {
     let life = Duration::try_from(claim::expiry(claim)?.duration_since(claim.created())).ok()?;
@@ -177,7 +190,13 @@ impl Reviewer<'_> {
                 room.stuck.push(format!("{} is not ready", claim.name_any()));
             }
         }
-        Ok(Rules { settings, policy: disruption.consolidation_policy, room, last_call })
+        Ok(Rules {
+            settings,
+            policy: disruption.consolidation_policy,
+            room,
+            repacks_inherited: repacks_inherited(pool),
+            last_call,
+        })
     }
 
     fn standing(
@@ -248,8 +267,17 @@ impl Reviewer<'_> {
         let settling = (aim != DisruptionReason::Drifted && self.now < settles).then(|| {
             Fault::passing(SETTLING, "a pod came or went less than its pool's consolidateAfter ago")
         });
-        standing.wait = expected
-            .map(|pod| Fault::passing(SETTLING, format!("the pod {pod} is planned for it")))
+        let is_kept =
+            aim == DisruptionReason::Underutilized && claim.is_inherited() && !rules.repacks_inherited;
+        let kept = is_kept.then(|| {
+            let opt_in = format!("{}=true", annotation::REPACK_INHERITED);
+            Fault::new(
+                INHERITED,
+                format!("keelson did not launch it, and repacks it once its pool is annotated {opt_in}"),
+            )
+        });
+        standing.wait = kept
+            .or(expected.map(|pod| Fault::passing(SETTLING, format!("the pod {pod} is planned for it"))))
             .or(settling)
             .or(obstacle);
         Ok(aim)

@@ -1,6 +1,6 @@
 //! Asks the planner for moves, when there is cause to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +34,8 @@ pub struct Searcher {
     /// Those of the last search.
     pub verdicts: BTreeMap<String, Verdict>,
     pub saving: Price,
+    /// The part of it that waits for pools to be opted in to repacking inherited nodes.
+    pub inherited_saving: Price,
     /// For each static pool that could not launch a replacement, why.
     pub static_faults: BTreeMap<String, String>,
     /// How often each node was tried in vain since its pods last changed, and when that was.
@@ -64,12 +66,17 @@ impl Searcher {
             let snapshot = provision::with_pods_seated(&cluster, &shared.catalogue, &shared.options, now);
             self.fleet(&cluster, snapshot, review, prices, now)
         };
-        let (digest, mut moves) = (digest(&fleet, &statics), Vec::new());
+        let kept = review.nodes.iter().filter(|(_, standing)| standing.awaits_opt_in());
+        let kept: HashSet<_> = kept.map(|(name, _)| name.clone()).collect();
+        let (digest, mut moves) = (digest(&fleet, &statics, kept.len()), Vec::new());
         if self.exhausted.is_none_or(|(last, at)| last != digest || at.elapsed() >= REPEAT) {
-            match spawn_blocking(move || (rearrange(&fleet), replace_statics(fleet.snapshot, statics))).await
-            {
-                Ok((found, (replaced, faults))) => {
-                    self.static_faults = faults;
+            let search = move || {
+                let mut fleet = fleet;
+                (rearrange_keeping(&mut fleet, &kept), replace_statics(fleet.snapshot, statics))
+            };
+            match spawn_blocking(search).await {
+                Ok(((found, inherited_saving), (replaced, faults))) => {
+                    (self.static_faults, self.inherited_saving) = (faults, inherited_saving);
                     moves = self.take_in(found, review, digest);
                     moves.extend(replaced);
                 }
@@ -191,6 +198,23 @@ impl Searcher {
     }
 }
 
+/// The `kept` nodes stay and take pods like any that cannot go. A search of their own, in which nothing may start,
+/// gives their verdicts and what more would be saved with them.
+fn rearrange_keeping(fleet: &mut Fleet, kept: &HashSet<String>) -> (Rearrangement, Price) {
+    if kept.is_empty() {
+        return (rearrange(fleet), Price::ZERO);
+    }
+    let allowances = std::mem::take(&mut fleet.allowances);
+    let mut outlook = rearrange(fleet);
+    fleet.allowances = allowances;
+    fleet.candidates.retain(|candidate| !kept.contains(&candidate.node));
+    let mut found = rearrange(fleet);
+    found.verdicts.extend(outlook.verdicts.extract_if(.., |node, _| kept.contains(node)));
+    let more = outlook.saving.less(found.saving);
+    found.saving = found.saving + more;
+    (found, more)
+}
+
 fn evictions(standing: &Standing) -> f64 {
     standing.pods.iter().filter(|pod| pod.is_workload()).map(|pod| pod.eviction_cost()).sum()
 }
@@ -231,9 +255,9 @@ fn replace_statics(snapshot: Snapshot, statics: Statics) -> (Vec<Move>, BTreeMap
     (moves, faults)
 }
 
-fn digest(fleet: &Fleet, statics: &Statics) -> u64 {
+fn digest(fleet: &Fleet, statics: &Statics, kept: usize) -> u64 {
     let hasher = &mut DefaultHasher::new();
-    (&fleet.allowances, statics).hash(hasher);
+    (&fleet.allowances, statics, kept).hash(hasher);
     fleet.candidates.iter().for_each(|it| (&it.node, it.price, it.motive, it.is_due).hash(hasher));
     for node in &fleet.snapshot.nodes {
         (&node.name, &node.labels, &node.taints, node.closed, node.in_flight).hash(hasher);

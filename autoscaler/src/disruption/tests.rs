@@ -19,7 +19,7 @@ fn fleet(disruption: Value, nodes: usize) -> Cluster {
     let disruption = merged(json!({"consolidateAfter": "0s"}), disruption);
     put(&mut cluster, fixture::pool_with(json!({"disruption": disruption})));
     for name in (0..nodes).map(|index| format!("n{index}")) {
-        put(&mut cluster, fixture::claim(&name, &RUNNING, json!({})));
+        put(&mut cluster, fixture::claim(&name, &RUNNING, launched_by_keelson()));
         put(&mut cluster, fixture::node(&name, json!({})));
     }
     cluster
@@ -31,6 +31,10 @@ fn busy(disruption: Value, pod: Value) -> Cluster {
     let base = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"nodeName": "n0"}});
     put(&mut cluster, fixture::k8s_pod("web", merged(merged(base, fixture::owned_by("ReplicaSet")), pod)));
     cluster
+}
+
+fn launched_by_keelson() -> Value {
+    json!({"metadata": {"annotations": {annotation::LAUNCH_ID: "launch"}}})
 }
 
 fn protected() -> Value {
@@ -122,7 +126,7 @@ fn a_node_is_not_empty_if_it_is_used_awaited_or_protected_and_daemons_do_not_cou
 fn drift_works_whatever_consolidation_is_set_to_and_the_other_way_round() {
     let drifted = |disruption| {
         let mut cluster = busy(disruption, json!({}));
-        put(&mut cluster, fixture::claim("n0", &DRIFTED, json!({})));
+        put(&mut cluster, fixture::claim("n0", &DRIFTED, launched_by_keelson()));
         aim(&cluster, 60)
     };
     assert_eq!(aim(&busy(json!({"consolidationPolicy": "WhenEmpty"}), json!({})), 60), stays("NotEmpty"));
@@ -376,4 +380,23 @@ fn a_pod_whose_room_was_taken_needs_room_on_some_other_node() {
     assert!(homeless(&cluster));
     put(&mut cluster, fixture::node("unmanaged", json!({})));
     assert!(!homeless(&cluster));
+}
+
+#[test]
+fn an_inherited_node_goes_when_it_is_empty_or_drifted_and_is_repacked_only_once_its_pool_is_opted_in() {
+    let inherited = |mut cluster: Cluster, steps: &[&str]| {
+        put(&mut cluster, fixture::claim("n0", steps, json!({})));
+        cluster
+    };
+    assert_eq!(aim(&inherited(fleet(json!({}), 1), &RUNNING), 60), Ok(Empty));
+    assert_eq!(aim(&inherited(busy(json!({}), json!({})), &DRIFTED), 60), Ok(Drifted));
+
+    let mut cluster = inherited(busy(json!({}), json!({})), &RUNNING);
+    assert_eq!(aim(&cluster, 60), stays("Inherited"));
+    let review = reviewed(&cluster, 60);
+    assert!(!report::is_leaving(&review, &review.nodes["nodeclaim/n0"], Some(&Verdict::Waits)));
+    let mut pool = fixture::pool_with(json!({"disruption": {"consolidateAfter": "0s"}}));
+    pool.metadata.annotations = Some(fixture::map(&[(annotation::REPACK_INHERITED, "true")]));
+    put(&mut cluster, pool);
+    assert_eq!(aim(&cluster, 60), Ok(Underutilized));
 }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 use super::ResolvedClass;
 use super::lookup::Lookup;
 use crate::aws::Trial;
+use crate::cluster::ClaimExt;
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;
 use crate::{identity, launch, node_pool};
@@ -95,16 +96,31 @@ async fn run(
 ) -> Result<Option<String>, Fault> {
     let calls = async {
         shared.cloud.try_create_template(trial).await?;
+        if is_just_taken_over(shared) {
+            return Ok(Some(
+                "it needs a launch template, and none is made while every node is inherited".to_owned(),
+            ));
+        }
         shared.templates.ensure_one(shared, template, &class.name).await?;
         shared.cloud.try_create_fleet(trial).await?;
-        shared.cloud.try_run_instances(trial).await
+        shared.cloud.try_run_instances(trial).await.map(|()| None)
     };
-    let Err(error) = calls.await else { return Ok(None) };
+    let error = match calls.await {
+        Ok(doubt) => return Ok(doubt),
+        Err(error) => error,
+    };
     if error.code.starts_with("InvalidLaunchTemplateName.NotFound") {
         shared.templates.forget(&trial.template);
         return Err(Fault::passing("LaunchTemplateNotFound", error.to_string()));
     }
     judge(&error, class.spec.role.is_some()).map(Some)
+}
+
+/// A takeover writes nothing to AWS, also for a class that has no nodes.
+fn is_just_taken_over(shared: &Shared) -> bool {
+    let cluster = shared.cluster();
+    let mut claims = cluster.own_claims().peekable();
+    claims.peek().is_some() && claims.all(|claim| claim.is_inherited())
 }
 
 fn judge(error: &AwsError, has_own_profile: bool) -> Result<String, Fault> {

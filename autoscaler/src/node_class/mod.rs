@@ -4,6 +4,7 @@
 mod access;
 mod aliases;
 mod deletion;
+mod dereference;
 mod dry_run;
 mod images;
 mod lookup;
@@ -34,6 +35,7 @@ use tokio::time::{Instant, sleep};
 
 pub use self::access::ClusterAccess;
 pub use self::deletion::claims_of;
+pub use self::dereference::for_references as selectors_for_references;
 use self::dry_run::DryRun;
 use self::lookups::Lookups;
 pub use self::placement::Placement;

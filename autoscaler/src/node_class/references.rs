@@ -1,5 +1,5 @@
 //! The Subnet and SecurityGroup objects that a class names. A controller knows them from the kinds that it runs.
-//! A preview runs none, so it reads them.
+//! Beside ACK or in a preview it runs none, so it reads them.
 
 use std::collections::HashMap;
 
@@ -26,10 +26,10 @@ pub enum References {
 
 impl References {
     pub async fn of(shared: &Shared, class: &EC2NodeClass) -> Self {
-        if !shared.is_preview() {
-            return Self::Running(shared.context.directory.clone());
+        let (directory, keys) = (&shared.context.directory, network::targets(class));
+        if !shared.is_preview() && !keys.iter().any(|key| directory.is_left_to_others(key.kind)) {
+            return Self::Running(directory.clone());
         }
-        let keys = network::targets(class);
         let objects = join_all(keys.iter().map(|key| read(shared, key))).await;
         Self::Read(keys.into_iter().zip(objects).collect())
     }

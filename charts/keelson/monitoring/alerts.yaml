@@ -22,7 +22,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: keelson does not run {{ $labels.unit }}
-          description: Its CRD or its RBAC is missing. The leader's /readyz says which, and so may `keelson crds check`.
+          description: Its CRD or its RBAC is missing, or ACK or Karpenter runs. The leader's /readyz says which, and so does `keelson doctor`.
       - alert: KeelsonCrdIsOutdated
         expr: keelson_crd_missing_fields{job="keelson"} > 0
         for: 30m

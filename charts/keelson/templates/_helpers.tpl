@@ -54,6 +54,8 @@ labels:
 {{/* The flags of `keelson run`. A value that is null or empty gives none. */}}
 {{- define "keelson.args" -}}
 {{- $values := .Values -}}
+{{- /* `helm upgrade --reuse-values` brings no defaults for values that the older chart lacked. */ -}}
+{{- $rivals := $values.rivals | default dict -}}
 {{- $flags := dict
   "cluster-name" (required "settings.clusterName is required: add --set settings.clusterName=<the EKS cluster's name>" $values.settings.clusterName)
   "aws-region" (required "aws.region is required: add --set aws.region=<a region such as us-east-1>" $values.aws.region)
@@ -70,6 +72,8 @@ labels:
   "reconcile-resources" (join "," $values.reconcile.resources)
   "reconcile-resource-resync-seconds" (include "keelson.pairs" $values.reconcile.resourceResyncPeriods)
   "reconcile-resource-max-concurrent-syncs" (include "keelson.pairs" $values.reconcile.resourceMaxConcurrentSyncs)
+  "detect-rivals" (dig "detect" true $rivals | ternary "" "false")
+  "ignore-rivals-in" (join "," $rivals.ignoredNamespaces)
   "leader-election-namespace" $values.leaderElection.namespace
   "enable-development-logging" $values.log.enable_development_logging
   "healthz-addr" (printf "0.0.0.0:%d" (int $values.deployment.healthProbePort))

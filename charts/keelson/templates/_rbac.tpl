@@ -56,6 +56,10 @@
   {{- $grants = append $grants (list ($values.leaderElection.namespace | default $own) $file.lease) -}}
 {{- end -}}
 
+{{- if and (dig "detect" true ($values.rivals | default dict)) (not $values.shadow) -}}
+  {{- $grants = append $grants (list "" $file.rivals) -}}
+{{- end -}}
+
 {{- $byNamespace := dict -}}
 {{- range $grants -}}
   {{- $rules := last . -}}

@@ -27,6 +27,11 @@ pub fn rules() -> Value {
             rule("", &["configmaps"], &["create"]),
             named(karpenter::names::LEARNED_CAPACITY, rule("", &["configmaps"], &["get", "patch"])),
         ],
+        "rivals": [
+            rule("apps", &["deployments"], &["list", "watch"]),
+            leases(&["list", "watch"]),
+            rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"]),
+        ],
         "mirrors": karpenter::namespace_rules(),
     })
 }

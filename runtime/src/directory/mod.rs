@@ -51,6 +51,8 @@ pub enum UnitState {
     Starting,
     Running,
     Failed(String),
+    /// This rival acts on its objects.
+    Yielding(String),
 }
 
 impl fmt::Display for UnitState {
@@ -63,6 +65,7 @@ impl fmt::Display for UnitState {
             Self::Starting => write!(formatter, "starting"),
             Self::Running => write!(formatter, "running"),
             Self::Failed(why) => write!(formatter, "stopped: {why}"),
+            Self::Yielding(rival) => write!(formatter, "standing down for {rival}"),
         }
     }
 }
@@ -100,6 +103,15 @@ impl Directory {
 
     pub fn is_running(&self, kind: KindName) -> bool {
         lock(&self.0).units.get(kind.kind) == Some(&UnitState::Running)
+    }
+
+    pub fn is_yielding(&self, kind: KindName) -> bool {
+        matches!(lock(&self.0).units.get(kind.kind), Some(UnitState::Yielding(_)))
+    }
+
+    /// Whether any controller that acts on a kind's objects is another than this one.
+    pub fn is_left_to_others(&self, kind: KindName) -> bool {
+        matches!(lock(&self.0).units.get(kind.kind), None | Some(UnitState::Yielding(_)))
     }
 
     /// The objects of a kind that should have another pass, because something they refer to or
@@ -270,7 +282,7 @@ impl Directory {
     pub(crate) fn set_unit(&self, name: &str, state: UnitState) -> bool {
         let mut content = lock(&self.0);
         // A kind that has only failed keeps its references: its objects are still there.
-        if matches!(state, UnitState::Waiting(_)) {
+        if matches!(state, UnitState::Waiting(_) | UnitState::Yielding(_)) {
             content.forget_all(|key| key.kind.kind == name);
         }
         if state == UnitState::Running {

@@ -4,6 +4,7 @@
 mod decide;
 mod query;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ use crate::kind::Kind;
 use crate::kubernetes::{self, KubernetesError};
 use crate::problem::{Problem, Reason, Remedy};
 use crate::reconcile::Scope;
+use crate::rivals::{Presence, Rivalry};
 use crate::supervisor::{Started, Unit, UnitError};
 use crate::watch::{self, Event};
 use crate::{Context, convert, verdict};
@@ -42,6 +44,8 @@ const CONCURRENT_PASSES: u16 = 8;
 #[derive(Clone)]
 pub struct Settings {
     pub kinds: Vec<&'static Kind>,
+    /// By API group. An export is left to the ACK of its source's group while that runs.
+    pub rivals: BTreeMap<&'static str, Rivalry>,
     pub scope: Scope,
     pub cross_namespace: bool,
     pub resync: Duration,
@@ -142,6 +146,11 @@ impl Exporter {
             || !self.settings.scope.includes(raw)
         {
             return Ok(Action::await_change());
+        }
+        match group.as_str().and_then(|group| self.settings.rivals.get(group)).map(Rivalry::presence) {
+            Some(Presence::Unknown) => return Ok(Action::requeue(Duration::from_secs(1))),
+            Some(Presence::Present(_)) => return Ok(Action::requeue(RETRY)),
+            Some(Presence::Absent) | None => {}
         }
         let api = self.api(&raw.namespace().unwrap_or_default(), &resource());
         let (name, params, version) = (raw.name_any(), PatchParams::default(), raw.resource_version());

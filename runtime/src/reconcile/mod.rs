@@ -5,7 +5,7 @@
 //! `site` and acts through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and `delete`.
 //! `store` has its writes to the object.
 //!
-//! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`] and for `shadow` mode.
+//! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`], `shadow` mode and `hand_back`.
 
 mod adopt;
 mod adoption;
@@ -18,6 +18,7 @@ mod converge;
 mod delete;
 mod desire;
 mod existence;
+mod hand_back;
 mod handover;
 mod ignored;
 pub mod inspect;
@@ -40,6 +41,7 @@ mod tags;
 
 use std::sync::Arc;
 
+pub use self::hand_back::Note;
 pub use self::object::annotation;
 pub use self::preview::{Foreseen, Preview};
 pub use self::rehearsal::{Action, Forecast};

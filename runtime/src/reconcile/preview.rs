@@ -23,25 +23,25 @@ use crate::util::lock;
 /// Far more than the longest chain of references among the kinds.
 const ROUNDS: usize = 32;
 /// Few enough that reads which cannot be batched get through the rate limit before their deadline.
-const AT_ONCE: usize = 64;
+pub(super) const AT_ONCE: usize = 64;
 
 /// What a controller would do, if some objects were as proposed.
 pub struct Preview {
     context: Context,
     surroundings: Surroundings,
-    kinds: BTreeMap<KindName, Member>,
+    pub(super) kinds: BTreeMap<KindName, Member>,
     /// As proposed, or else as the cluster has them.
-    objects: BTreeMap<ObjectKey, DynamicObject>,
-    asked: BTreeSet<ObjectKey>,
+    pub(super) objects: BTreeMap<ObjectKey, DynamicObject>,
+    pub(super) asked: BTreeSet<ObjectKey>,
     /// As stored, the proposed objects that keelson has never seen.
     inherited: BTreeMap<ObjectKey, DynamicObject>,
-    others: Arc<Mutex<Others>>,
+    pub(super) others: Arc<Mutex<Others>>,
 }
 
-struct Member {
-    sites: Sites,
-    home: Arc<Site>,
-    outline: Outline,
+pub(super) struct Member {
+    pub(super) sites: Sites,
+    pub(super) home: Arc<Site>,
+    pub(super) outline: Outline,
 }
 
 pub struct Foreseen {

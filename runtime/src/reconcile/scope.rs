@@ -1,7 +1,7 @@
 //! Which objects this process acts on. Those that only the labels leave out are still watched, so that
 //! references to them resolve and their resources are not adopted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use kube::ResourceExt;
@@ -29,6 +29,32 @@ impl Scope {
 /// As `kubectl --selector` takes it.
 #[derive(Clone, Debug, Default)]
 pub struct LabelSelector(Selector);
+
+impl LabelSelector {
+    /// Whether no labels can match both.
+    pub fn excludes(&self, other: &Self) -> bool {
+        let terms: Vec<_> = self.0.clone().into_iter().chain(other.0.clone()).collect();
+        terms.iter().map(mentions).any(|(key, _)| {
+            let own: Vec<_> = terms.iter().filter(|term| mentions(term).0 == key).collect();
+            // No term can name a space, so it stands for every other value.
+            let values = own.iter().flat_map(|term| mentions(term).1).chain([" "]);
+            let mut labels = values
+                .map(|value| BTreeMap::from([(key.to_owned(), value.to_owned())]))
+                .chain([BTreeMap::new()]);
+            !labels.any(|labels| own.iter().all(|term| term.matches(&labels)))
+        })
+    }
+}
+
+fn mentions(term: &Expression) -> (&str, Vec<&str>) {
+    match term {
+        Expression::In(key, values) | Expression::NotIn(key, values) => {
+            (key, values.iter().map(String::as_str).collect())
+        }
+        Expression::Equal(key, value) | Expression::NotEqual(key, value) => (key, vec![value.as_str()]),
+        Expression::Exists(key) | Expression::DoesNotExist(key) => (key, Vec::new()),
+    }
+}
 
 impl FromStr for LabelSelector {
     type Err = String;
@@ -76,6 +102,20 @@ mod tests {
 
     use super::*;
     use crate::fixture::object;
+
+    #[test]
+    fn selectors_exclude_each_other_only_if_some_label_cannot_suit_both() {
+        let exclude =
+            |[one, other]: [&str; 2]| one.parse::<LabelSelector>().unwrap().excludes(&other.parse().unwrap());
+        for pair in [["a=1", "a=2"], ["a=1,b", "a!=1"], ["a", "!a"], ["a in (1,2)", "a notin (1,2,3)"]] {
+            assert!(exclude(pair), "{pair:?}");
+        }
+        for pair in
+            [["", ""], ["a=1", ""], ["a=1", "b=2"], ["a!=1", "!a"], ["a", "a!=1"], ["a in (1,2)", "a!=1"]]
+        {
+            assert!(!exclude(pair), "{pair:?}");
+        }
+    }
 
     #[test]
     fn selectors_mean_what_they_mean_to_kubectl() {

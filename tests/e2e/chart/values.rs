@@ -21,6 +21,7 @@ async fn the_controller_takes_every_flag_that_values_can_give_it() {
         "installScope": "namespace", "watchNamespace": "default,keelson", "watchSelectors": "!skip",
         "enableCARM": true, "enableCrossNamespace": false, "featureGates": {"TeamLevelCARM": true},
         "deletionPolicy": "retain",
+        "rivals": {"detect": false, "ignoredNamespaces": ["a", "b"]},
         "resourceTags": ["team=a b", "literal=$(POD_NAME)"],
         "reconcile": {
             "defaultResyncPeriod": 604_800, "defaultMaxConcurrentSyncs": 2, "consistencyWindow": 5,

@@ -22,7 +22,7 @@ const INSPECTION: [&str; 4] = [
 ];
 
 /// What a report says when a probe's few seconds have run out, as they may on a busy machine.
-const SLOW: [&str; 4] = ["timed out", "does not answer", "did not answer", "did not end"];
+pub const SLOW: [&str; 4] = ["timed out", "does not answer", "did not answer", "did not end"];
 /// For several runs, each of which may wait out its probes.
 const PATIENCE: Duration = Duration::from_secs(600);
 

@@ -217,6 +217,8 @@ async fn nodes(user: &Onlooker<'_>) {
         .await;
     user.hears(&node("frozen").await, "Budget", &["no removal for the reason Empty"]).await;
     user.hears(&node("tight").await, "SavingTooSmall", &["it costs $0.085/h, and its pods would cost"]).await;
+    user.hears(&node("large").await, "Inherited", &["would save money", "repack-inherited=true"]).await;
+    fleet.run("annotate nodepool large keelson.dev/repack-inherited=true").await;
     user.hears(&node("large").await, "WouldGo", &["1 on-demand c5.large at $0.085/h", "saves $0.683/h"])
         .await;
     let system = name(&fleet.list(NODES, "!pool").await[0]);

@@ -150,6 +150,9 @@ async fn a_shadow_says_what_a_controller_then_does_and_writes_nothing() {
         &format!("would remove the node {}: the node has no pods but DaemonSets", node_of(&idle[0])),
     )
     .await;
+    says(&shadow, "would keep the nodes that it has not launched: repacking them saves about $0.68/h").await;
+    fleet.run("annotate nodepool large keelson.dev/repack-inherited=true").await;
+    says(&shadow, "would no longer keep the nodes that it has not launched").await;
     let replaced = says(&shadow, &format!("would replace the node {}: ", node_of(&large[0]))).await;
     assert!(replaced.ends_with("1 on-demand c5.large at $0.085/h first; that saves $0.683/h"), "{replaced}");
     assert!(!shadow.log().contains("would mark"), "a takeover drifts no node: {}", shadow.log());

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use keelson_planner::PlannedNode;
+use keelson_api::karpenter::names::annotation;
+use keelson_planner::{PlannedNode, Price};
 use kube::ResourceExt;
 
 use super::journal::Intents;
@@ -34,6 +35,13 @@ impl Round {
             nodes.sort();
             let verb = if removal.replacements.is_empty() { "remove" } else { "replace" };
             intents.insert(format!("{verb} {}", named("node", &nodes)), launches::describe_removal(removal));
+        }
+        if self.outlook.inherited_saving > Price::ZERO {
+            let (saving, opt_in) = (self.outlook.inherited_saving.dollars(), annotation::REPACK_INHERITED);
+            let details = format!(
+                "repacking them saves about ${saving:.2}/h, once their pools are annotated {opt_in}=true"
+            );
+            intents.insert("keep the nodes that it has not launched".to_owned(), details);
         }
         for Health { kind, name, fault } in &self.health {
             intents.extend(
