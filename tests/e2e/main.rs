@@ -15,6 +15,7 @@ mod identity;
 mod lagging;
 mod layering;
 mod lease;
+mod migration;
 mod network;
 mod packaging;
 mod preview;
