@@ -50,7 +50,7 @@ pub fn rearrange(fleet: &Fleet) -> Rearrangement {
         trials: 0,
         found: Rearrangement::default(),
     };
-    let wasted: Vec<_> = (0..search.board.sources.len()).map(|source| search.wasted_share(source)).collect();
+    let wasted: Vec<_> = (0..search.board.sources.len()).map(|source| search.waste_per_pod(source)).collect();
     others.sort_by(|a, b| wasted[*b].total_cmp(&wasted[*a]).then(search.name(*a).cmp(search.name(*b))));
     search.choose_destinations(&others);
     search.replace(&outdated);
@@ -264,8 +264,10 @@ impl<'a> Search<'a> {
         self.values.sum(self.source(source).pods.iter().map(|(_, class)| *class))
     }
 
-    fn wasted_share(&self, source: usize) -> f64 {
-        1.0 - self.value(source) / self.source(source).candidate.price.dollars().max(f64::MIN_POSITIVE)
+    /// Of two nodes that could merge, the one with many small pods should stay and take the other's few.
+    fn waste_per_pod(&self, source: usize) -> f64 {
+        let Source { candidate, pods, .. } = self.source(source);
+        (candidate.price.dollars() - self.value(source)) / (1 + pods.len()) as f64
     }
 
     /// Those that are due first, and of those the least tried.

@@ -132,7 +132,7 @@ fn a_node_splits_and_no_fallback_of_the_parts_undoes_the_saving() {
     assert!(plan.price() <= "0.48".parse().unwrap(), "{:?}", types_of(plan));
     assert_eq!(found.saving + plan.price(), "0.768".parse().unwrap());
     let dearest: Price = plan.nodes.iter().map(|node| node.offerings.last().unwrap().price).sum();
-    assert!(dearest.dollars() <= 0.768 * 0.94 - 0.018);
+    assert!(dearest.dollars() <= 0.768 * 0.94 - 0.036);
 }
 
 #[test]
@@ -154,6 +154,15 @@ fn nodes_that_are_a_third_full_fill_each_other_and_those_that_take_pods_stay() {
             .all(|it| found.verdicts[&it.node] == Verdict::Receives)
     );
     assert_eq!(found.saving.to_string(), "12.768", "133 of the nodes");
+}
+
+#[test]
+fn of_two_nodes_that_can_merge_the_one_with_few_pods_goes_though_it_is_fuller() {
+    let (pool, mut fleet) = (only("web", &["m5.2xlarge"]), Fleet::default());
+    add(&mut fleet, &pool, on_demand("m5.2xlarge"), pods_in("web", "small", 30, "cpu=100m"));
+    add(&mut fleet, &pool, on_demand("m5.2xlarge"), pods_in("web", "large", 1, "cpu=4500m"));
+    let [found] = rearrange(&fleet).moves.try_into().unwrap();
+    assert_eq!((found.sources, found.plan.nodes.len()), (vec!["web1".to_owned()], 0));
 }
 
 #[test]
