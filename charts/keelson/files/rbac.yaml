@@ -100,6 +100,13 @@ autoscaler:
   verbs:
   - patch
 - apiGroups:
+  - ec2.services.k8s.aws
+  resources:
+  - securitygroups
+  - subnets
+  verbs:
+  - get
+- apiGroups:
   - iam.services.k8s.aws
   resources:
   - instanceprofiles
@@ -279,6 +286,27 @@ namespaces:
   - get
   - list
   - watch
+rivals:
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
 roleSelectors:
 - apiGroups:
   - services.k8s.aws
