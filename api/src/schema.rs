@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+/// Every object has these, whether its schema lists them or not.
+const ENVELOPE: [&str; 3] = ["apiVersion", "kind", "metadata"];
+
 /// The fields of a schema, without their types or descriptions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Outline {
@@ -59,6 +62,7 @@ impl Outline {
     pub fn lacks(&self, other: &Self) -> Vec<String> {
         let mut paths = Vec::new();
         self.collect_lacking(other, "", &mut paths);
+        paths.retain(|path| !ENVELOPE.contains(&path.as_str()));
         paths
     }
 

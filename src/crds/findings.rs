@@ -211,6 +211,10 @@ pub(super) mod tests {
     fn versions_compare_as_numbers_and_fields_outrank_them() {
         let plain = |from, fields| said(&situation(from, fields, |_| {}));
         assert_eq!(plain("0.10.0", &["a", "b"]), [""; 0]);
+        assert_eq!(
+            plain("", &["a", "apiVersion", "kind", "metadata"]),
+            ["outdated: it has no keelson version, and lacks b"]
+        );
         assert_eq!(plain("0.9.0", &["a"]), ["outdated: it is from keelson 0.9.0, and lacks b"]);
         assert_eq!(plain("0.11.0", &["a", "b"]), ["newer: it is from keelson 0.11.0"]);
         assert_eq!(plain("0.10.0", &["a", "b", "c"]), ["newer: it is from keelson 0.10.0, and adds c"]);

@@ -13,6 +13,8 @@ use crate::crds::{self, Finding};
 /// The controller runs without these.
 const OPTIONAL: [&str; 4] = ["CapacityBuffer", "FieldExport", "IAMRoleSelector", "NodeOverlay"];
 const NAMED: usize = 4;
+const FOREIGN: &str = "installed by another controller, so without the fields that only keelson has";
+const TAKE_OVER: &str = "take them over as in docs/migrating.md. `keelson crds check` lists the fields";
 
 pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
     let situations = crds::survey(setup.client()?, &setup.selection).await?;
@@ -26,7 +28,12 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
                     is_asked_for && !OPTIONAL.contains(&situation.own.spec.names.kind.as_str())
                 }
                 // Another controller's CRDs are as they should be until keelson takes over.
-                Finding::Outdated { lacks, .. } => !lacks.is_empty() && !situation.is_foreign(),
+                Finding::Outdated { .. } if situation.is_foreign() => {
+                    let key = (true, FOREIGN.to_owned(), TAKE_OVER.to_owned());
+                    alike.entry(key).or_default().push(situation.own.name_any());
+                    continue;
+                }
+                Finding::Outdated { lacks, .. } => !lacks.is_empty(),
                 Finding::Newer { .. } | Finding::StaleVersions(_) => false,
                 _ => true,
             };

@@ -27,6 +27,7 @@ async fn the_guide_leads_there_and_back_with_no_write_drift_or_eviction() {
     for words in [
         "Karpenter 1.14.0 can be taken over",
         "release kube-system/karpenter-crd would delete",
+        "more: installed by another controller",
         "is ready to migrate",
     ] {
         assert!(report.contains(words), "{report}");

@@ -185,6 +185,12 @@ impl<'a> Path<'a> {
     fn is_of_quantity(&self) -> bool {
         matches!(self.0[..], [.., Step::Field(holder), Step::Field(name)]
             if QUANTITY_MAPS.contains(&holder) || QUANTITIES.contains(&(holder, name)))
+            && !self.is_in_schema()
+    }
+
+    /// A CRD's schema has the names of such maps too, but only describes them.
+    fn is_in_schema(&self) -> bool {
+        self.0.iter().any(|step| matches!(step, Step::Field("openAPIV3Schema")))
     }
 }
 
