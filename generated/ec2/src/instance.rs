@@ -194,6 +194,9 @@ pub struct InstanceSpec {
     /// See <https://docs.aws.amazon.com/AWSEC2/latest/APIReference/API_RunInstances.html>.
     #[serde(rename = "subnetID", skip_serializing_if = "Option::is_none")]
     pub subnet_id: Option<String>,
+    /// The SecurityGroup objects to use in place of securityGroupIDs.
+    #[serde(rename = "securityGroupRefs", skip_serializing_if = "Option::is_none")]
+    pub security_group_refs: Option<Vec<convert::Reference>>,
     /// The Subnet object to use in place of subnetID.
     #[serde(rename = "subnetRef", skip_serializing_if = "Option::is_none")]
     pub subnet_ref: Option<convert::Reference>,
@@ -506,6 +509,12 @@ pub static KIND: Kind = Kind {
             at: "launchTemplate.launchTemplateRef",
             fills: "launchTemplateID",
             target: KindName { group: "ec2.services.k8s.aws", kind: "LaunchTemplate" },
+            export: None,
+        },
+        Reference {
+            at: "securityGroupRefs[]",
+            fills: "securityGroupIDs",
+            target: KindName { group: "ec2.services.k8s.aws", kind: "SecurityGroup" },
             export: None,
         },
         Reference {

@@ -64,7 +64,7 @@ pub fn edits() -> Vec<(Name<'static>, Vec<Edit>)> {
             (json!({"defaultVersion": 3}), "defaultVersionNumber", "3"),
         ]),
         (INSTANCE, vec![
-            (json!({"securityGroupIDs": ["<web>"]}), "groupSet/item/groupId", "<web>"),
+            (json!({"securityGroupRefs": [to(GROUP.1)]}), "groupSet/item/groupId", "<web>"),
             (json!({"sourceDestCheckEnabled": true}), "sourceDestCheck", "true"),
             (json!({"disableAPIStop": true}), "DescribeInstanceAttribute?InstanceId=<server>&Attribute=disableApiStop disableApiStop/value", "true"),
             (json!({"disableAPITermination": true}), "DescribeInstanceAttribute?InstanceId=<server>&Attribute=disableApiTermination disableApiTermination/value", "true"),

@@ -762,6 +762,21 @@ spec:
                 items:
                   type: string
                 type: array
+              securityGroupRefs:
+                description: The SecurityGroup objects to use in place of securityGroupIDs.
+                items:
+                  properties:
+                    from:
+                      properties:
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: The object's namespace, if it is not this one.
+                          type: string
+                      type: object
+                  type: object
+                type: array
               securityGroups:
                 description: >-
                   SecurityGroups of RunInstances. If unset, it is left as AWS has it. It cannot

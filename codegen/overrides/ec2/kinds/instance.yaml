@@ -20,6 +20,7 @@ lookups:
   script: {one: {call: DescribeInstanceAttribute, with: {InstanceId: $id, Attribute: userData}}}
 
 references:
+  securityGroupIDs: SecurityGroup
   subnetID: Subnet
   launchTemplate.launchTemplateID: LaunchTemplate
 
