@@ -1,10 +1,11 @@
-//! The kinds and fields in use that the old controller does not have.
+//! The kinds and fields that the old controller does not have, or needs to have set.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use keelson_api::schema::Outline;
 use keelson_autoscaler::MIRROR_OF;
+use keelson_runtime::kind::Kind;
 use keelson_runtime::path;
 use keelson_runtime::reconcile::Note;
 use keelson_simulate::input::{read_documents, read_sources};
@@ -24,6 +25,39 @@ const OWN_FIELDS: [(&str, &str); 4] = [
 ];
 /// Of a class. They are turned into selectors.
 const REFERENCES: [&str; 3] = ["spec.instanceProfileRef", "spec.securityGroupRefs", "spec.subnetRefs"];
+
+/// Left unset, each makes ACK 1.25 call EC2 on every resync, and some of those calls fail.
+const COMPARED_BY_ACK: [(&Kind, &[&str]); 6] = [
+    (
+        &keelson_ec2::instance::KIND,
+        &["ebsOptimized", "instanceType", "kernelID", "ramDiskID", "securityGroupIDs"],
+    ),
+    (
+        &keelson_ec2::subnet::KIND,
+        &[
+            "assignIPv6AddressOnCreation",
+            "enableDNS64",
+            "enableResourceNameDNSAAAARecord",
+            "enableResourceNameDNSARecord",
+            "hostnameType",
+            "mapPublicIPOnLaunch",
+        ],
+    ),
+    (&keelson_ec2::transit_gateway_vpc_attachment::KIND, &["options"]),
+    (&keelson_ec2::vpc::KIND, &["enableNetworkAddressUsageMetrics"]),
+    (
+        &keelson_ec2::vpc_endpoint::KIND,
+        &["dnsOptions", "ipAddressType", "policyDocument", "privateDNSEnabled", "securityGroupIDs"],
+    ),
+    (
+        &keelson_ec2::vpc_endpoint_service_configuration::KIND,
+        &["supportedIPAddressTypes", "supportedRegions"],
+    ),
+];
+
+pub fn compared_by_ack(kind: &Kind) -> &'static [&'static str] {
+    COMPARED_BY_ACK.iter().find(|(it, _)| it.name == kind.name).map_or(&[], |(_, fields)| fields)
+}
 
 pub struct TheirCrds(Vec<Crd>);
 
@@ -97,6 +131,17 @@ pub fn outline(crd: &Crd) -> Option<Outline> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_field_that_ack_compares_is_read_back_and_can_be_edited() {
+        use keelson_runtime::kind::Change;
+        for (kind, names) in COMPARED_BY_ACK {
+            for name in names {
+                let field = kind.fields.iter().find(|field| field.name == *name).unwrap();
+                assert!(field.read.is_some() && !matches!(field.change, Change::Immutable), "{name}");
+            }
+        }
+    }
 
     #[test]
     fn the_fields_that_are_named_here_exist() {

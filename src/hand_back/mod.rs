@@ -189,7 +189,7 @@ async fn resources(context: Context, options: &run::Options, chosen: &Chosen) ->
         }
     }
     tokio::select! {
-        notes = preview.hand_back(Some(&context.kube).filter(|_| !context.is_read_only())) => Ok(notes),
+        notes = preview.hand_back(fields::compared_by_ack, Some(&context.kube).filter(|_| !context.is_read_only())) => Ok(notes),
         () = surroundings.follow() => bail!("the watch of namespaces has ended"),
     }
 }

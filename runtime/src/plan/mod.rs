@@ -11,6 +11,7 @@ mod documents;
 mod edits;
 mod forecast;
 mod history;
+pub(crate) mod literal;
 mod map;
 mod observed;
 mod request;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures::{StreamExt, stream};
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::object::Object;
 use super::preview::{AT_ONCE, Member, Preview};
@@ -15,13 +15,18 @@ use super::site::Site;
 use super::tags::{self, Owner};
 use super::{baseline, record};
 use crate::aws::AwsError;
-use crate::plan::{self, Desired};
+use crate::kind::Kind;
+use crate::manager::Resource;
+use crate::plan::{self, Desired, literal};
 use crate::util::name_some;
 use crate::{kubernetes, path};
 
 const PREFIX: &str = "keelson.dev/";
 const RECORDS: [&str; 2] = [record::ANNOTATION, baseline::ANNOTATION];
 const NAMED: usize = 5;
+
+/// The fields of a kind for which ACK takes "unset" as a difference from AWS, and makes a call.
+pub type Compared = fn(&Kind) -> &'static [&'static str];
 
 /// What handing back has to say of one object. Each text starts with the object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,10 +40,11 @@ pub enum Note {
 
 impl Preview {
     /// For the objects that were asked about. Without a `writer`, it only says what it would change.
-    pub async fn hand_back(&self, writer: Option<&Client>) -> Vec<Note> {
+    pub async fn hand_back(&self, compared: Compared, writer: Option<&Client>) -> Vec<Note> {
         let asked =
             self.asked.iter().filter_map(|key| Some((&self.kinds[&key.kind], self.objects.get(key)?)));
-        let notes = stream::iter(asked).map(|(member, raw)| self.hand_back_one(member, raw, writer));
+        let notes =
+            stream::iter(asked).map(|(member, raw)| self.hand_back_one(member, raw, compared, writer));
         notes.buffered(AT_ONCE).concat().await
     }
 
@@ -46,6 +52,7 @@ impl Preview {
         &self,
         member: &Member,
         raw: &DynamicObject,
+        compared: Compared,
         writer: Option<&Client>,
     ) -> Vec<Note> {
         let (Member { sites, home, outline }, object) = (member, Object { kind: member.sites.kind, raw });
@@ -65,6 +72,7 @@ impl Preview {
             (Stage { sites, outline, others: self.others.clone(), follows_endpoints: false }, home.clone());
         let forecast = stage.rehearse(raw, &mut site).await;
         let due: BTreeSet<_> = forecast.calls.iter().map(|call| call.operation).collect();
+        let is_in_force = due.is_empty() && forecast.problems.is_empty();
         let due = (!due.is_empty())
             .then(|| format!("keelson has yet to call {}", name_some(&Vec::from_iter(due), NAMED)));
         let ignored = raw
@@ -77,34 +85,79 @@ impl Preview {
         let mut notes: Vec<_> = left.map(|what| Note::CannotGoBack(about(&what))).collect();
 
         let changes = async {
-            let untagged = untag(&site, object, writer.is_some()).await.map_err(|error| error.to_string())?;
+            let (names, mut changes) = (compared(object.kind), Vec::new());
+            let (mut untagged, failed) = (false, |error: AwsError| error.to_string());
+            if let Some(resource) = observe(&site, object, names).await.map_err(failed)? {
+                let respelt = literal::respelt(object.kind, object.spec(), &resource).into_iter();
+                notes.extend(respelt.filter(|_| is_in_force).map(|(field, text)| {
+                    let what =
+                        format!("AWS lists {text:?} in another spelling, so ACK would replace spec.{field}");
+                    Note::CannotGoBack(about(&what))
+                }));
+                let values = literal::unset_values(object.kind, object.spec(), &resource, names);
+                if !values.is_empty() {
+                    let fields = Vec::from_iter(values.keys().map(String::as_str)).join(", ");
+                    fill(object, values, writer).await.map_err(|error| error.to_string())?;
+                    changes.push(format!("{fields} set as AWS has them"));
+                }
+                untagged = untag(&site, object, &resource, writer.is_some()).await.map_err(failed)?;
+            }
             let forgotten = forget_records(object, writer).await.map_err(|error| error.to_string())?;
-            Ok::<_, String>([(untagged, "ownership tags"), (forgotten, "records")])
+            let removed = [(untagged, "ownership tags"), (forgotten, "records")];
+            let removed: Vec<_> = removed.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+            changes.extend(
+                (!removed.is_empty()).then(|| format!("keelson's {} removed", removed.join(" and "))),
+            );
+            Ok::<_, String>(changes)
         };
         match changes.await {
-            Ok(changes) => {
-                let removed: Vec<_> = changes.into_iter().filter(|it| it.0).map(|it| it.1).collect();
-                let what = format!("keelson's {} removed", removed.join(" and "));
-                notes.extend((!removed.is_empty()).then(|| Note::Changed(about(&what))));
-            }
+            Ok(changes) if changes.is_empty() => {}
+            Ok(changes) => notes.push(Note::Changed(about(&changes.join("; ")))),
             Err(why) => notes.push(Note::Unfinished(about(&why))),
         }
         notes
     }
 }
 
+/// The resource that the object owns, with all that `compared` and its spellings need.
+async fn observe(site: &Site, object: Object<'_>, compared: &[&str]) -> Result<Option<Resource>, AwsError> {
+    let Some(id) = object.owned_id() else { return Ok(None) };
+    let Some(mut resource) = site.manager.get(id).await? else { return Ok(None) };
+    let is_spelt =
+        |name: &str| object.kind.fields.iter().any(|it| it.name == name && literal::has_spellings(it));
+    site.manager.look_up(&mut resource, |name| compared.contains(&name) || is_spelt(name)).await?;
+    Ok(Some(resource))
+}
+
+fn api_of(object: Object<'_>, client: &Client) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), object.namespace(), &object.kind.api_resource())
+}
+
+/// ACK does this itself after a create, and expects it of every object that has a resource.
+async fn fill(
+    object: Object<'_>,
+    values: Map<String, Value>,
+    writer: Option<&Client>,
+) -> Result<(), kubernetes::KubernetesError> {
+    let Some(api) = writer.map(|client| api_of(object, client)) else { return Ok(()) };
+    let patch = json!({"metadata": {"resourceVersion": object.raw.resource_version()}, "spec": values});
+    let (doing, params) = (format!("edit {}", object.key()), PatchParams::default());
+    kubernetes::call(&doing, api.patch(object.name(), &params, &Patch::Merge(patch))).await.map(drop)
+}
+
 /// ACK removes every tag that a spec lacks. Returns whether the resource had any of keelson's.
-async fn untag(site: &Site, object: Object<'_>, sends: bool) -> Result<bool, AwsError> {
-    let Some(id) = object.owned_id() else { return Ok(false) };
-    let found = site.manager.get(id).await?;
-    let is_its =
-        |resource: &_| tags::owner(resource, &site.context.cluster_name, object) == Owner::ThisObject;
-    let Some(resource) = found.filter(is_its) else { return Ok(false) };
+async fn untag(site: &Site, object: Object<'_>, resource: &Resource, sends: bool) -> Result<bool, AwsError> {
+    if tags::owner(resource, &site.context.cluster_name, object) != Owner::ThisObject {
+        return Ok(false);
+    }
     let mut kept = path::all(&resource.data, "tags[]");
     kept.retain(|tag| !tags::is_reserved(tag["key"].as_str().unwrap_or_default()));
-    let desired =
-        Desired::new(json!({tags::FIELD: kept}), String::new()).settled(object.kind, id, &site.place.region);
-    let calls = plan::plan(object.kind, &desired, &resource, &Default::default()).calls;
+    let desired = Desired::new(json!({tags::FIELD: kept}), String::new()).settled(
+        object.kind,
+        &resource.id,
+        &site.place.region,
+    );
+    let calls = plan::plan(object.kind, &desired, resource, &Default::default()).calls;
     for call in calls.iter().filter(|call| sends && call.fields == [tags::FIELD]) {
         site.manager.send(call).await?;
     }
@@ -119,12 +172,7 @@ async fn forget_records(
     let has_annotation = RECORDS.iter().any(|key| object.annotation(key).is_some());
     let has_copy =
         [record::STATUS_FIELD, baseline::STATUS_FIELD].iter().any(|it| !object.status()[it].is_null());
-    if let Some(client) = writer {
-        let api = Api::<DynamicObject>::namespaced_with(
-            client.clone(),
-            object.namespace(),
-            &object.kind.api_resource(),
-        );
+    if let Some(api) = writer.map(|client| api_of(object, client)) {
         let (doing, params) = (format!("edit {}", object.key()), PatchParams::default());
         if has_copy {
             let patch = json!({"status": {record::STATUS_FIELD: null, baseline::STATUS_FIELD: null}});

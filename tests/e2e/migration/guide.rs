@@ -177,6 +177,13 @@ async fn hand_back(fleet: &Fleet) {
     let said = fleet.follow("Back to ACK").await;
     assert!(said.contains("SecurityGroup default/example: it is not ready"), "{said}");
     assert_eq!(fleet.writes(), ["DeleteTags"; 2]);
+    let filled = [
+        "vpc/ours -o=jsonpath={.spec.enableNetworkAddressUsageMetrics}",
+        "subnet/example -o=jsonpath={.spec.hostnameType}",
+    ];
+    for (field, value) in filled.into_iter().zip(["false", "ip-name"]) {
+        assert_eq!(fleet.run(&format!("get {field}")).await, value);
+    }
     let keys = fleet.tag_keys().await;
     assert!(keys.contains("services.k8s.aws/namespace") && !keys.contains("keelson.dev/uid"), "{keys:?}");
     assert!(!fleet.run("get vpcs,subnets,securitygroups -o=yaml").await.contains("-record"));

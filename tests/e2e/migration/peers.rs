@@ -1,9 +1,10 @@
 //! The guide against the real ACK and Karpenter. Their Deployments run no process, so each is started and stopped here.
 
-use keelson_sandbox::{Port, Process, wait_for_within};
+use keelson_sandbox::{Call, Port, Process, Sandbox, wait_for_within};
 
 use super::*;
-use crate::harness::to;
+use crate::harness::{Cluster, to};
+use crate::network::objects;
 
 /// Longer than a round of either side's housekeeping.
 const QUIET: Duration = Duration::from_secs(75);
@@ -15,7 +16,7 @@ fn given(name: &str) -> String {
 struct Peer(Process, #[expect(dead_code, reason = "they stay claimed")] [Port; 2]);
 
 impl Peer {
-    fn ack(fleet: &Fleet) -> Self {
+    fn ack(fleet: &Sandbox) -> Self {
         let ports = [Port::claim().unwrap(), Port::claim().unwrap()];
         let command = fleet.command(given("ACK")).env("ACK_SYSTEM_NAMESPACE", "ack-system").args([
             format!("--healthz-addr={}", ports[0]),
@@ -85,8 +86,17 @@ async fn build_network(fleet: &Fleet, name: &str) {
     }
 }
 
+/// ACK marks a resource with its own version, and Karpenter makes templates for its dry runs and removes unused ones.
+fn is_bookkeeping(call: &Call) -> bool {
+    let mut keys = call.parameters.iter().filter(|(name, _)| name.ends_with(".Key"));
+    match call.action.as_str() {
+        "CreateTags" => keys.all(|(_, key)| key == "services.k8s.aws/controller-version"),
+        action => ["CreateLaunchTemplate", "DeleteLaunchTemplate"].contains(&action),
+    }
+}
+
 /// The writes that AWS gets from `step` until a quiet spell after it, in which no node or pod may change.
-async fn quietly(fleet: &Fleet, what: &str, step: impl Future<Output = ()>) -> Vec<String> {
+async fn quietly(fleet: &Fleet, what: &str, step: impl Future<Output = ()>) -> Vec<Call> {
     let before = fleet.nodes_and_pods().await;
     fleet.gateway().reset_calls();
     step.await;
@@ -97,7 +107,7 @@ async fn quietly(fleet: &Fleet, what: &str, step: impl Future<Output = ()>) -> V
         .iter()
         .for_each(|call| println!("{what}: {} {:.300?}", call.action, call.parameters));
     assert_eq!((fleet.nodes_and_pods().await, fleet.evictions().await), (before, 0), "{what}");
-    fleet.writes()
+    fleet.gateway().writes()
 }
 
 #[tokio::test]
@@ -163,8 +173,56 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
 
     println!("{}", fleet.follow("Back to ACK").await);
     let to_ack = quietly(fleet, "to ACK", async { peers.push(Peer::ack(fleet)) }).await;
-    let conditions = fleet.run("get ec2 -o=jsonpath={..conditions[*].observedGeneration}").await;
-    assert_eq!(conditions.trim(), "", "ACK has written every object's conditions");
+    let reasons = fleet.run("get ec2 -o=jsonpath={..conditions[*].reason}").await;
+    assert!(!reasons.contains("Synced"), "ACK has not written every object's conditions: {reasons}");
     fleet.run("wait --for=condition=ACK.ResourceSynced --timeout=10s ec2 --all").await;
-    assert_eq!([from_karpenter, from_ack, to_karpenter, to_ack], [(); 4].map(|()| Vec::<String>::new()));
+    assert!(from_karpenter.is_empty() && from_ack.is_empty());
+    assert!(to_karpenter.iter().chain(&to_ack).all(is_bookkeeping));
+}
+
+#[tokio::test]
+#[ignore = "needs ACK's binary"]
+async fn real_peers_ack_changes_only_what_was_listed_among_objects_of_every_kind() {
+    let cluster = Cluster::with_ec2_crds().await;
+    let shared = ["fieldexports", "iamroleselectors"]
+        .map(|it| format!("--filename={CRDS}/{it}.services.k8s.aws.yaml"));
+    cluster.kubectl(["apply"]).args(shared).run().await.unwrap();
+    let (controller, network) = (cluster.controller(&[]).await, objects::network());
+    for (name, spec) in &network {
+        cluster.create(*name, json!({"spec": spec})).await;
+    }
+    let mut ids = Vec::new();
+    for (name, _) in &network {
+        ids.push((format!("{} default/{}:", name.0.name.kind, name.1), cluster.ready(*name).await));
+    }
+    controller.process.terminate().await.unwrap();
+    let flags = ["hand-back", "--groups=ec2", "--cluster-name=sandbox", "--crds", &given("ACK_CRDS")];
+    let said = cluster.command(KEELSON).args(flags).run().await.unwrap();
+    println!("{said}");
+    let listed = said.split("Cannot go back").nth(1).unwrap();
+    ids.retain(|(title, _)| listed.contains(title));
+
+    cluster.gateway().reset_calls();
+    let _ack = Peer::ack(&cluster);
+    tokio::time::sleep(QUIET).await;
+    // With any tag, ACK sends these too, with the values that AWS has.
+    let idle = [
+        "ModifyCapacityReservation",
+        "ModifyTransitGatewayVpcAttachment",
+        "ModifyVpcEndpoint",
+        "ModifyVpcEndpointServiceConfiguration",
+    ];
+    let changes_nothing = |call: &Call| {
+        idle.contains(&call.action.as_str())
+            && call.error.is_none()
+            && !call
+                .parameters
+                .keys()
+                .any(|it| ["Add", "Remove", "Reset"].iter().any(|verb| it.starts_with(verb)))
+    };
+    let was_listed = |call: &Call| ids.iter().any(|(_, id)| call.parameters.values().any(|it| it == id));
+    let mut writes = cluster.gateway().writes();
+    assert!(writes.len() > network.len() / 2, "ACK has hardly run");
+    writes.retain(|call| !is_bookkeeping(call) && !changes_nothing(call) && !was_listed(call));
+    assert!(writes.is_empty(), "{writes:#?}");
 }
