@@ -19,6 +19,8 @@ use crate::workers::backoff;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A scheduler that keeps binding pods which had been waiting has a backlog, and is given this long.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(300);
+/// kube-scheduler tries one pod at a time and writes each verdict, so in a burst it may bind nothing for minutes.
+const PATIENCE_FOR_EACH_POD: Duration = Duration::from_millis(100);
 const WASTED_NODES: u32 = 2;
 /// The cause may pass with no edit to show for it, so one more node is tried after this, and after twice
 /// as long each time.
@@ -37,6 +39,8 @@ pub struct Nominations {
     pub last_bound: Option<Timestamp>,
     /// Whether nodes are on their way. Spread or affinity may keep a pod off its own until they arrive.
     pub is_growing: bool,
+    /// How long the scheduler may need for all the pods that have a place, before it comes to the last.
+    queue: Duration,
 }
 
 #[derive(Default)]
@@ -77,6 +81,10 @@ impl Nominations {
             record.stopped_until.take_if(|end| *end <= now);
             waiting.get(key).is_some_and(|pod| pod.uid == record.uid)
         });
+        let placed = self.records.iter().filter(|(_, record)| record.nomination.is_some());
+        let pods = placed.filter_map(|(key, _)| waiting.get(key));
+        let queued = pods.filter(|pod| pod.is_pending());
+        self.queue = queued.skip(1).map(|_| PATIENCE_FOR_EACH_POD).sum();
     }
 
     /// Notes that a plan puts the pod on `node`.
@@ -88,7 +96,7 @@ impl Nominations {
                 .insert(pod.key().clone(), Record { uid: pod.uid.clone(), nomination, ..Record::default() });
             return Verdict::Unchanged;
         }
-        let (is_growing, last_bound) = (self.is_growing, self.last_bound);
+        let (is_growing, last_bound, queue) = (self.is_growing, self.last_bound, self.queue);
         let record = self.record_of(pod);
         let activity = started.get(node).filter(|_| pod.is_pending());
         let Some(nomination) = record.nomination.as_mut().filter(|nomination| nomination.node == node) else {
@@ -100,7 +108,8 @@ impl Nominations {
         let since = *nomination.usable_since.get_or_insert(now);
         let awaits_others = (is_growing && pod.depends_on_others()).then_some(now);
         let activity = (*activity).max(last_bound).max(awaits_others);
-        if now < (since.max(activity.unwrap_or(since)) + PATIENCE).min(since + BACKLOG_PATIENCE) {
+        let idle = (since.max(activity.unwrap_or(since)) + PATIENCE).min(since + BACKLOG_PATIENCE);
+        if now < idle.max(after(since, queue)) {
             return Verdict::Unchanged;
         }
         if nomination.is_new {
@@ -229,6 +238,19 @@ mod tests {
             nominations.place(&pod, node, &started(node, None), at(0));
             assert!(!nominations.leave_if(pod.key(), |_| true, at(0)));
         }
+    }
+
+    #[test]
+    fn a_scheduler_that_binds_nothing_is_given_time_for_its_queue() {
+        let (mut nominations, node) = (Nominations::default(), started("old", None));
+        let pod = |index: u32| Arc::new(fixture::pod(&index.to_string(), fixture::unschedulable()));
+        let waiting: BTreeMap<_, _> = (0..=1000).map(pod).map(|pod| (pod.key().clone(), pod)).collect();
+        for pod in waiting.values() {
+            nominations.place(pod, "old", &node, at(0));
+        }
+        nominations.keep_only(&waiting, at(0));
+        let verdicts = [99, 100].map(|second| nominations.place(&pod(0), "old", &node, at(second)));
+        assert_eq!(verdicts, [Verdict::Unchanged, Verdict::Refused]);
     }
 
     #[test]
