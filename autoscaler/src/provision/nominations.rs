@@ -60,11 +60,14 @@ impl Record {
     }
 }
 
+#[derive(Default)]
 struct Nomination {
     node: String,
     /// The node was still on its way when it was chosen.
     is_new: bool,
     usable_since: Option<Timestamp>,
+    /// The longest that the scheduler's queue has been since then.
+    queue: Duration,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -91,7 +94,7 @@ impl Nominations {
     pub fn place(&mut self, pod: &Pod, node: &str, started: &Started, now: Timestamp) -> Verdict {
         // A buffer's pod is never bound. Room on a started node is all the success that it can have.
         if pod.planned.is_virtual && started.contains_key(node) {
-            let nomination = Some(Nomination { node: node.to_owned(), is_new: false, usable_since: None });
+            let nomination = Some(Nomination { node: node.to_owned(), ..Nomination::default() });
             self.records
                 .insert(pod.key().clone(), Record { uid: pod.uid.clone(), nomination, ..Record::default() });
             return Verdict::Unchanged;
@@ -101,7 +104,8 @@ impl Nominations {
         let activity = started.get(node).filter(|_| pod.is_pending());
         let Some(nomination) = record.nomination.as_mut().filter(|nomination| nomination.node == node) else {
             let (is_new, usable_since) = (!started.contains_key(node), activity.map(|_| now));
-            record.nomination = Some(Nomination { node: node.to_owned(), is_new, usable_since });
+            record.nomination =
+                Some(Nomination { node: node.to_owned(), is_new, usable_since, ..Nomination::default() });
             return Verdict::New;
         };
         let Some(activity) = activity else { return Verdict::Unchanged };
@@ -109,7 +113,8 @@ impl Nominations {
         let awaits_others = (is_growing && pod.depends_on_others()).then_some(now);
         let activity = (*activity).max(last_bound).max(awaits_others);
         let idle = (since.max(activity.unwrap_or(since)) + PATIENCE).min(since + BACKLOG_PATIENCE);
-        if now < idle.max(after(since, queue)) {
+        nomination.queue = nomination.queue.max(queue);
+        if now < idle.max(after(since, nomination.queue)) {
             return Verdict::Unchanged;
         }
         if nomination.is_new {
@@ -125,7 +130,12 @@ impl Nominations {
         let earlier = nomination.take().filter(|it| it.node == node);
         let since = earlier.as_ref().and_then(|it| it.usable_since).unwrap_or(now);
         let is_new = earlier.is_some_and(|it| it.is_new);
-        *nomination = Some(Nomination { node: node.to_owned(), is_new, usable_since: Some(since) });
+        *nomination = Some(Nomination {
+            node: node.to_owned(),
+            is_new,
+            usable_since: Some(since),
+            ..Nomination::default()
+        });
         since
     }
 
@@ -249,6 +259,8 @@ mod tests {
             nominations.place(pod, "old", &node, at(0));
         }
         nominations.keep_only(&waiting, at(0));
+        assert_eq!(nominations.place(&pod(0), "old", &node, at(50)), Verdict::Unchanged);
+        nominations.keep_only(&waiting.into_iter().take(1).collect(), at(50));
         let verdicts = [99, 100].map(|second| nominations.place(&pod(0), "old", &node, at(second)));
         assert_eq!(verdicts, [Verdict::Unchanged, Verdict::Refused]);
     }
