@@ -47,7 +47,7 @@ const COMPARED_BY_ACK: [(&Kind, &[&str]); 6] = [
     (&keelson_ec2::vpc::KIND, &["enableNetworkAddressUsageMetrics"]),
     (
         &keelson_ec2::vpc_endpoint::KIND,
-        &["dnsOptions", "ipAddressType", "policyDocument", "privateDNSEnabled", "securityGroupIDs"],
+        &["dnsOptions", "ipAddressType", "policyDocument", "privateDNSEnabled"],
     ),
     (
         &keelson_ec2::vpc_endpoint_service_configuration::KIND,

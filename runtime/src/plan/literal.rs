@@ -5,17 +5,23 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::compare;
-use crate::kind::{Change, Field, Kind, TAGS};
+use crate::kind::{Change, Field, Kind, TAGS, Unset};
 use crate::manager::Resource;
 use crate::path;
 
-/// AWS's values for those of `names` that `spec` leaves unset.
+/// What `spec` means by leaving those of `names` unset: the field's default, or else whatever AWS has.
 pub fn unset_values(kind: &Kind, spec: &Value, observed: &Resource, names: &[&str]) -> Map<String, Value> {
     let members = spec.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let given: BTreeSet<_> = members.map(|(member, _)| kind.field_of(member)).collect();
     let unset = kind.fields.iter().filter(|it| names.contains(&it.name) && !given.contains(it.name));
     let values = unset.filter_map(|field| {
-        let value = (kind.check_spec)(json!({field.name: listed(field, observed)?})).ok()?[field.name].take();
+        let meant = match field.unset {
+            Unset::Default { json, unless } if unless.is_none_or(|flag| spec[flag] != true) => {
+                json.parse().ok()
+            }
+            _ => listed(field, observed),
+        };
+        let value = (kind.check_spec)(json!({field.name: meant?})).ok()?[field.name].take();
         (value == false || !compare::is_blank(&value)).then(|| (field.name.to_owned(), value))
     });
     values.collect()
@@ -63,11 +69,11 @@ mod tests {
 
     fn observed() -> Resource {
         let blocks = json!([{"block": "10.0.0.0/16"}, {"block": "10.9.0.0/16", "state": "disassociated"}]);
-        widget(json!({"zone": "a", "parentID": "p-1", "public": false, "note": "", "blocks": blocks}))
+        widget(json!({"zone": "a", "parentID": "p-1", "public": true, "note": "", "blocks": blocks}))
     }
 
     #[test]
-    fn only_named_fields_that_are_unset_and_have_a_value_are_filled() {
+    fn named_fields_that_are_unset_get_their_default_and_not_a_drifted_value_or_else_what_aws_has() {
         let names = ["parentID", "public", "note", "blocks"];
         let filled = |spec| Value::from(unset_values(&WIDGET, &spec, &observed(), &names));
         assert_eq!(filled(json!({})), json!({"parentID": "p-1", "public": false, "blocks": ["10.0.0.0/16"]}));

@@ -91,14 +91,14 @@ impl Preview {
                 let respelt = literal::respelt(object.kind, object.spec(), &resource).into_iter();
                 notes.extend(respelt.filter(|_| is_in_force).map(|(field, text)| {
                     let what =
-                        format!("AWS lists {text:?} in another spelling, so ACK would replace spec.{field}");
+                        format!("AWS lists {text:?} in another spelling, so ACK may replace spec.{field}");
                     Note::CannotGoBack(about(&what))
                 }));
                 let values = literal::unset_values(object.kind, object.spec(), &resource, names);
                 if !values.is_empty() {
                     let fields = Vec::from_iter(values.keys().map(String::as_str)).join(", ");
                     fill(object, values, writer).await.map_err(|error| error.to_string())?;
-                    changes.push(format!("{fields} set as AWS has them"));
+                    changes.push(format!("{fields} filled in"));
                 }
                 untagged = untag(&site, object, &resource, writer.is_some()).await.map_err(failed)?;
             }

@@ -1,6 +1,7 @@
 //! The guide against the real ACK and Karpenter. Their Deployments run no process, so each is started and stopped here.
 
-use keelson_sandbox::{Call, Port, Process, Sandbox, wait_for_within};
+use futures::future::join_all;
+use keelson_sandbox::{Call, Element, Port, Process, Sandbox, wait_for_within};
 
 use super::*;
 use crate::harness::{Cluster, to};
@@ -86,13 +87,19 @@ async fn build_network(fleet: &Fleet, name: &str) {
     }
 }
 
-/// ACK marks a resource with its own version, and Karpenter makes templates for its dry runs and removes unused ones.
-fn is_bookkeeping(call: &Call) -> bool {
+fn is_acks_version_tag(call: &Call) -> bool {
     let mut keys = call.parameters.iter().filter(|(name, _)| name.ends_with(".Key"));
-    match call.action.as_str() {
-        "CreateTags" => keys.all(|(_, key)| key == "services.k8s.aws/controller-version"),
-        action => ["CreateLaunchTemplate", "DeleteLaunchTemplate"].contains(&action),
-    }
+    call.action == "CreateTags" && keys.all(|(_, key)| key == "services.k8s.aws/controller-version")
+}
+
+/// Karpenter makes templates for its dry runs, and removes unused ones.
+fn is_of_a_template(call: &Call) -> bool {
+    ["CreateLaunchTemplate", "DeleteLaunchTemplate"].contains(&call.action.as_str())
+}
+
+fn without_tags(mut element: Element) -> Element {
+    element.children.retain(|child| !["tagSet", "requestId"].contains(&child.name.as_str()));
+    Element { children: element.children.into_iter().map(without_tags).collect(), ..element }
 }
 
 /// The writes that AWS gets from `step` until a quiet spell after it, in which no node or pod may change.
@@ -177,7 +184,8 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
     assert!(!reasons.contains("Synced"), "ACK has not written every object's conditions: {reasons}");
     fleet.run("wait --for=condition=ACK.ResourceSynced --timeout=10s ec2 --all").await;
     assert!(from_karpenter.is_empty() && from_ack.is_empty());
-    assert!(to_karpenter.iter().chain(&to_ack).all(is_bookkeeping));
+    assert!(to_karpenter.iter().all(is_of_a_template));
+    assert!(to_ack.iter().all(|call| is_acks_version_tag(call) || is_of_a_template(call)));
 }
 
 #[tokio::test]
@@ -201,28 +209,30 @@ async fn real_peers_ack_changes_only_what_was_listed_among_objects_of_every_kind
     println!("{said}");
     let listed = said.split("Cannot go back").nth(1).unwrap();
     ids.retain(|(title, _)| listed.contains(title));
+    let names: Vec<_> = ids.iter().map(|(title, _)| title.split(['/', ':']).nth(1).unwrap()).collect();
+    assert_eq!(names, ["web", "racks", "offices", "routes", "acl", "flows"]);
 
+    // ACK sends a modify call for these whenever it sees any difference, also in a field that it cannot change.
+    let modified =
+        [objects::RESERVATION, objects::ATTACHMENT, objects::ENDPOINT, objects::SERVICE].map(|it| it.0);
+    let described = async || {
+        let replies = modified.map(|kind| cluster.gateway().ec2(kind.read.operation, &[]));
+        Vec::from_iter(join_all(replies).await.into_iter().map(|reply| without_tags(reply.unwrap())))
+    };
+    let before = described().await;
     cluster.gateway().reset_calls();
     let _ack = Peer::ack(&cluster);
     tokio::time::sleep(QUIET).await;
-    // With any tag, ACK sends these too, with the values that AWS has.
-    let idle = [
-        "ModifyCapacityReservation",
-        "ModifyTransitGatewayVpcAttachment",
-        "ModifyVpcEndpoint",
-        "ModifyVpcEndpointServiceConfiguration",
-    ];
-    let changes_nothing = |call: &Call| {
-        idle.contains(&call.action.as_str())
-            && call.error.is_none()
-            && !call
-                .parameters
-                .keys()
-                .any(|it| ["Add", "Remove", "Reset"].iter().any(|verb| it.starts_with(verb)))
-    };
-    let was_listed = |call: &Call| ids.iter().any(|(_, id)| call.parameters.values().any(|it| it == id));
     let mut writes = cluster.gateway().writes();
     assert!(writes.len() > network.len() / 2, "ACK has hardly run");
-    writes.retain(|call| !is_bookkeeping(call) && !changes_nothing(call) && !was_listed(call));
+    assert_eq!(described().await, before);
+    let is_idle = |call: &Call| {
+        let is_of = |kind: &&keelson_runtime::kind::Kind| {
+            call.action.eq_ignore_ascii_case(&format!("Modify{}", kind.name.kind))
+        };
+        modified.iter().any(is_of) && call.error.is_none()
+    };
+    let was_listed = |call: &Call| ids.iter().any(|(_, id)| call.parameters.values().any(|it| it == id));
+    writes.retain(|call| !is_acks_version_tag(call) && !is_idle(call) && !was_listed(call));
     assert!(writes.is_empty(), "{writes:#?}");
 }
