@@ -9,8 +9,8 @@ pub const RESPITE: Duration = Duration::from_secs(300);
 
 /// Of the node's price. Prices move and pods land imperfectly, so less would be undone by the next move.
 const LEAST_SHARE: f64 = 0.06;
-/// On top, in dollars an hour for an ordinary pod: an eviction has to earn about $1.50 a month.
-const PER_EVICTION: f64 = 0.002;
+/// On top, in dollars an hour for an ordinary pod: an eviction has to earn about 70 cents a month.
+const PER_EVICTION: f64 = 0.001;
 /// The most of both, so that even the cheapest node goes when its pods fit on others.
 const GREATEST_SHARE: f64 = 0.5;
 /// Under `Balanced`, the share of a pool's price that is saved over the share of its pods that is disturbed.

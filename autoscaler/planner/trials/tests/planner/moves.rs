@@ -132,7 +132,7 @@ fn a_node_splits_and_no_fallback_of_the_parts_undoes_the_saving() {
     assert!(plan.price() <= "0.48".parse().unwrap(), "{:?}", types_of(plan));
     assert_eq!(found.saving + plan.price(), "0.768".parse().unwrap());
     let dearest: Price = plan.nodes.iter().map(|node| node.offerings.last().unwrap().price).sum();
-    assert!(dearest.dollars() <= 0.768 * 0.94 - 0.036);
+    assert!(dearest.dollars() <= 0.768 * 0.94 - 0.018);
 }
 
 #[test]
