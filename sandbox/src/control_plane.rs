@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::*;
@@ -11,10 +13,10 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::Options;
 use crate::port::Port;
 use crate::process::{Group, Process};
 use crate::tools::Tools;
+use crate::{Options, lock};
 
 /// EKS's default range, and the address of `kube-dns` in it.
 pub(crate) const SERVICE_CIDR: &str = "10.100.0.0/16";
@@ -54,12 +56,13 @@ pub(crate) struct ControlPlane {
     pub cluster: Cluster,
     pub client: Client,
     pub processes: Vec<Process>,
+    api_server_command: Mutex<Command>,
     _ports: [Port; 3],
 }
 
 impl ControlPlane {
     pub async fn start(options: &Options, tools: &Tools, group: &Group, directory: &Path) -> Result<Self> {
-        let spawn = |program: &str, flags: Vec<String>| {
+        let command = |program: &str, flags: &[String]| {
             let mut command = Command::new(tools.bin().join(program));
             command
                 .args(flags)
@@ -70,7 +73,10 @@ impl ControlPlane {
             command.envs(options.spends_memory.then_some(("GOGC", "400")));
             // etcd 3.4 refuses any architecture but amd64 unless it is named.
             command.envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")));
-            group.spawn(&mut command, &directory.join(format!("logs/{program}.log")))
+            command
+        };
+        let spawn = |program: &str, flags: Vec<String>| {
+            group.spawn(&mut command(program, &flags), &directory.join(format!("logs/{program}.log")))
         };
         let ports = [Port::claim()?, Port::claim()?, Port::claim()?];
         let [etcd_port, peer_port, api_port] = &ports;
@@ -84,6 +90,7 @@ impl ControlPlane {
 
         let mut flags = api_server_flags(options, etcd_port, api_port);
         flags.extend(crate::audit::prepare(directory)?);
+        let api_server_command = Mutex::new(command("kube-apiserver", &flags));
         let api_server = spawn("kube-apiserver", flags)?;
         let connect = || async {
             let certificates = fs::read(directory.join(CERTIFICATE))?;
@@ -112,7 +119,17 @@ impl ControlPlane {
             manager.until_ready(|| async { Ok(accounts.get("default").await?) }).await?;
             processes.push(manager);
         }
-        Ok(Self { cluster, client, processes, _ports: ports })
+        Ok(Self { cluster, client, processes, api_server_command, _ports: ports })
+    }
+
+    pub async fn restart_api_server(&self, group: &Group, away: Duration) -> Result<()> {
+        let [_, api_server, ..] = &self.processes[..] else { anyhow::bail!("there is no API server") };
+        api_server.kill();
+        tokio::time::sleep(away).await;
+        api_server.take_over(group.spawn(&mut lock(&self.api_server_command), api_server.log_path())?);
+        let ready =
+            || async { Ok(self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?) };
+        api_server.until_ready(ready).await.map(drop)
     }
 }
 

@@ -137,6 +137,11 @@ impl Process {
         &self.log
     }
 
+    /// Stands for `successor` from now on.
+    pub(crate) fn take_over(&self, successor: Self) {
+        std::mem::swap(&mut *lock(&self.child), &mut *lock(&successor.child));
+    }
+
     pub(crate) fn named(mut self, name: &str) -> Self {
         name.clone_into(&mut self.name);
         self

@@ -204,6 +204,11 @@ impl Sandbox {
         format!(". {}", environment::quoted(&self.directory().join("env").to_string_lossy()))
     }
 
+    /// Kills the API server, and starts it again after a while. Returns when it is ready.
+    pub async fn restart_api_server(&self, away: Duration) -> Result<()> {
+        self.parts.control_plane.restart_api_server(&self.parts.group, away).await
+    }
+
     /// Returns only when one of the sandbox's own programs has died, with the reason.
     pub async fn failure(&self) -> Result<()> {
         loop {

@@ -24,9 +24,13 @@ fn dependencies_point_one_way() {
         ("autoscaler", &["api", "ec2", "planner", "runtime"], &[]),
         ("sandbox", &["api"], &["aws-"]),
         ("bench", &["sandbox"], &["aws-"]),
+        ("campaign", &["sandbox"], &["aws-"]),
+        ("fuzz", &[], no_io),
     ] {
         let dependencies = dependencies(folder);
-        let own: Vec<_> = dependencies.iter().filter_map(|name| name.strip_prefix("keelson-")).collect();
+        let mut own: Vec<_> = dependencies.iter().filter_map(|name| name.strip_prefix("keelson-")).collect();
+        // Any crate's tests may use it, since it depends on none.
+        own.retain(|name| *name != "fuzz");
         assert_eq!(own, allowed, "{folder}");
         let bad = dependencies.iter().find(|name| forbidden.iter().any(|start| name.starts_with(start)));
         assert_eq!(bad, None, "{folder}");

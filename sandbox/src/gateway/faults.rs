@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::gaps::paging;
 use super::kinds::{KINDS, Kind, named};
 use super::wire::{Reply, Request};
 
@@ -48,6 +49,8 @@ pub enum Fault {
     Hang,
     /// What the call creates stays out of reads for a while. It adds to any other fault.
     Lag { seconds: u32 },
+    /// A page of a kind's list has no more items than this, and a token for the rest.
+    ShortPage { items: usize },
 }
 
 impl Fault {
@@ -153,6 +156,9 @@ impl Faults {
         }
         if !request.is_write() && !self.hidden_until.is_empty() {
             reply = self.without_hidden(request, &reply).unwrap_or(reply);
+        }
+        if let Some(Fault::ShortPage { items }) = ticket.fault {
+            reply = paging::shortened(request, &reply, items).unwrap_or(reply);
         }
         if let Some((_, call)) = self.calls.iter_mut().rfind(|(number, _)| *number == ticket.number) {
             call.processed = true;

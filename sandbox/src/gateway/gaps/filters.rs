@@ -17,11 +17,11 @@ impl Filter {
         let read =
             |filter: &Parameters| Self { name: filter.text("Name").into(), values: filter.strings("Value") };
         let filters: Vec<_> = parameters.list("Filter").iter().map(read).collect();
-        if filters.iter().any(|filter| filter.values.len() > MAX_VALUES) {
-            return Err(AwsError::new(
-                "FilterLimitExceeded",
-                format!("A filter takes {MAX_VALUES} values at most"),
-            ));
+        let values = || filters.iter().flat_map(|filter| &filter.values);
+        if filters.len() > 50 || values().count() > MAX_VALUES || values().any(|it| it.chars().count() > 255)
+        {
+            let why = format!("A call takes 50 filters and {MAX_VALUES} values of 255 characters at most");
+            return Err(AwsError::new("FilterLimitExceeded", why));
         }
         Ok(filters)
     }

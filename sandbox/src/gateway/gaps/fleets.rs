@@ -36,6 +36,9 @@ pub(super) async fn create(ec2: &mut Ec2<'_>, parameters: &Parameters) -> AwsRes
     }
     let targets = targets(&parameters.member("TargetCapacitySpecification"))?;
     parameters.required("LaunchTemplateConfigs.1.LaunchTemplateSpecification.Version")?;
+    if parameters.list("LaunchTemplateConfigs").len() > 50 {
+        return Err(AwsError::invalid("A fleet takes 50 launch template configs at most"));
+    }
     let mut configs = Vec::new();
     for config in parameters.list("LaunchTemplateConfigs") {
         let reference = config.member("LaunchTemplateSpecification");

@@ -19,7 +19,7 @@ mod launch_templates;
 pub(super) mod network;
 mod networks;
 pub(super) mod notices;
-mod paging;
+pub(super) mod paging;
 pub(super) mod pod_identity;
 pub(super) mod rules;
 mod security_groups;
@@ -44,6 +44,10 @@ pub(super) async fn answer(
     tags::check(ec2, action, &mut parameters).await?;
     cidrs::clear_host_bits(&mut parameters);
     if let Some(reply) = client_tokens::replay(ec2.memory, action, &parameters)? {
+        let launched = reply.texts("instancesSet/item/instanceId");
+        if launched.iter().any(|id| !ec2.account.machines.borrow().contains_key(*id)) {
+            return Err(AwsError::new("IdempotentInstanceTerminated", "The token's instance is terminated"));
+        }
         return Ok(reply);
     }
     let reply = route(ec2, action, parameters.clone()).await?;

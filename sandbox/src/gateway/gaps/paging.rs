@@ -1,7 +1,8 @@
 //! moto ignores `MaxResults`, or cuts a list short without a token.
 
+use crate::gateway::kinds::Kind;
 use crate::gateway::parameters::Parameters;
-use crate::gateway::wire::{AwsError, AwsResult};
+use crate::gateway::wire::{AwsError, AwsResult, Reply, Request};
 use crate::gateway::xml::Element;
 
 const TOKEN_PREFIX: &str = "after:";
@@ -47,4 +48,20 @@ impl Page {
             .filter(|_| more)
             .map(|last| Element::leaf("nextToken", format!("{TOKEN_PREFIX}{}", key(last))))
     }
+}
+
+/// EC2 may end any page early, even before its first item. Nothing if the reply is no such page.
+pub(in crate::gateway) fn shortened(request: &Request, reply: &Reply, items: usize) -> Option<Reply> {
+    let kind =
+        Kind::described_by(&request.action).filter(|_| request.parameters.get("MaxResults").is_some())?;
+    let mut page = reply.clone().into_xml().ok()?;
+    let listed = &mut page.entry(kind.set).children;
+    listed.truncate(items);
+    let token = match listed.last() {
+        Some(last) => format!("{TOKEN_PREFIX}{}", last.text(kind.id)),
+        // No ID has a character before this one, so the new token skips nothing.
+        None => format!("{}!", request.parameters.get("NextToken").unwrap_or(TOKEN_PREFIX)),
+    };
+    page.set("nextToken", token);
+    Some(Reply::ok(request.protocol, page))
 }
