@@ -1,7 +1,9 @@
 //! The `keelson` command: a module per subcommand, which wires the crates together.
 
+mod account;
 mod cluster;
 mod completion;
+mod conformance;
 mod crds;
 mod doctor;
 mod explain;
@@ -51,7 +53,9 @@ enum Command {
     /// Print the least IAM policy for the chosen kinds
     IamPolicy(Box<iam_policy::Options>),
     /// Print a region's on-demand prices, for a controller that cannot reach the Pricing API
-    Prices(prices::Options),
+    Prices(account::Account),
+    /// Check in an AWS account that EC2 behaves as keelson assumes. It creates nothing without --yes
+    Conformance(conformance::Options),
     /// Price the fleet that keelson would run for manifests or a cluster, changing nothing
     Simulate(simulate::Options),
     /// Print a shell's completion script
@@ -106,6 +110,7 @@ impl Command {
             Self::Explain(options) => return explain::run(*options).await.map_err(printable_error),
             Self::Import(options) => return import::run(*options).await.map_err(printable_error),
             Self::Doctor(options) => return doctor::run(*options).await.map_err(printable_error),
+            Self::Conformance(options) => return conformance::run(options).await.map_err(printable_error),
             Self::Run(options) => run::run(*options).await?,
             Self::Crds(command) => crds::run(command).await?,
             Self::Finalizers(command) => finalizers::run(command).await?,

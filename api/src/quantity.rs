@@ -284,4 +284,13 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzzed_text_is_refused_or_keeps_its_value_when_printed() {
+        keelson_fuzz::fuzz(&["250m", "1.5Gi", "-129e6", "9223372036854775807", "0.1n"], 3000, |text| {
+            if let Ok(Ok(again)) = text.parse::<Quantity>().map(|parsed| parsed.to_string().parse()) {
+                assert_eq!(quantity(text), again);
+            }
+        });
+    }
 }

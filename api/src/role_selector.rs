@@ -77,6 +77,16 @@ pub struct Candidate<'a> {
 }
 
 impl IAMRoleSelectorSpec {
+    /// Whether an object in any namespace can get the role by giving itself a label.
+    pub fn goes_by_labels_alone(&self) -> bool {
+        let narrows = |it: &Option<LabelSelector>| it.as_ref().is_some_and(|it| !it.match_labels.is_empty());
+        let has_namespaces = self
+            .namespace_selector
+            .as_ref()
+            .is_some_and(|it| !it.names.is_empty() || narrows(&it.label_selector));
+        narrows(&self.resource_label_selector) && !has_namespaces
+    }
+
     pub fn matches(&self, candidate: Candidate<'_>) -> bool {
         let has_all = |selector: &Option<LabelSelector>, labels: &Labels| {
             let mut wanted = selector.iter().flat_map(|selector| &selector.match_labels);

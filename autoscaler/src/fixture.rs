@@ -216,3 +216,21 @@ pub fn put<K: Watched>(cluster: &mut Cluster, object: K) {
     K::store(cluster).put(&meta, Ok(kept));
     cluster.around.admit_daemon_sets();
 }
+
+/// `i-a`, an m5.large on demand in the zone `a`.
+pub fn instance() -> crate::aws::Instance {
+    crate::aws::Instance {
+        id: "i-a".into(),
+        instance_type: "m5.large".into(),
+        zone: "a".into(),
+        subnet: None,
+        capacity_type: keelson_planner::CapacityType::OnDemand,
+        reservation: None,
+        image_id: None,
+        clusters: Vec::new(),
+        launch_id: None,
+        launched: Some(at(0)),
+        phase: keelson_runtime::manager::Phase::Ready,
+        end_reason: None,
+    }
+}

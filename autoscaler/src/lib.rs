@@ -37,6 +37,7 @@ mod node_class;
 mod node_pool;
 mod options;
 mod overlay;
+mod ownership;
 pub mod preview;
 mod provision;
 mod shared;

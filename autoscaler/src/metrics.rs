@@ -1,7 +1,7 @@
 //! What the autoscaler counts, under Karpenter's metric names where it has one.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use keelson_planner::Resources;
@@ -17,18 +17,31 @@ use crate::fault::Fault;
 
 type Labels = Vec<(&'static str, String)>;
 
+/// A counter outlives its pool, so a cluster that keeps making pools would otherwise add series for ever.
+const MOST_SERIES: usize = 1000;
+
 #[derive(Clone, Default)]
-pub struct Counters(Family<Labels, Counter>);
+pub struct Counters {
+    family: Family<Labels, Counter>,
+    series: Arc<AtomicUsize>,
+}
 
 impl Counters {
+    fn of(family: Family<Labels, Counter>) -> Self {
+        Self { family, series: Arc::default() }
+    }
+
     pub fn count(&self, labels: &[(&'static str, &str)]) {
         self.add(labels, 1);
     }
 
     pub fn add(&self, labels: &[(&'static str, &str)], amount: usize) {
-        self.0
-            .get_or_create(&labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect())
-            .inc_by(amount as u64);
+        let mut labels: Labels = labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
+        let is_new = self.family.get(&labels).is_none();
+        if is_new && self.series.fetch_add(1, Ordering::Relaxed) >= MOST_SERIES {
+            labels.iter_mut().for_each(|(_, value)| "_other".clone_into(value));
+        }
+        self.family.get_or_create(&labels).inc_by(amount as u64);
     }
 }
 
@@ -132,8 +145,8 @@ impl Metrics {
             registry.register(&format!("keelson_{name}"), help, metric.clone());
             metric
         }
-        let own_counters = |name, help| Counters(add_own(registry, name, help, Family::default()));
-        let counters = |name, help| Counters(add(registry, name, help, Family::default()));
+        let own_counters = |name, help| Counters::of(add_own(registry, name, help, Family::default()));
+        let counters = |name, help| Counters::of(add(registry, name, help, Family::default()));
         let gauge = |name, help| add(registry, name, help, Gauge::default());
         let seconds = |name, help, least| {
             add(registry, name, help, Histogram::new(exponential_buckets(least, 2.0, 14)))
@@ -228,5 +241,20 @@ impl Metrics {
             ("provider", "aws"),
             ("error", &fault.reason),
         ]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pools_that_come_and_go_do_not_add_series_for_ever() {
+        let registry = Default::default();
+        let metrics = Metrics::register(&registry);
+        (0..MOST_SERIES + 7).for_each(|pool| metrics.nodes_created.count(&[("nodepool", &pool.to_string())]));
+        let text = registry.encode().unwrap();
+        assert_eq!(text.matches("karpenter_nodes_created_total{").count(), MOST_SERIES + 1);
+        assert!(text.contains(r#"karpenter_nodes_created_total{nodepool="_other"} 7"#));
     }
 }

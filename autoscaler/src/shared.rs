@@ -5,18 +5,23 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use k8s_openapi::api::core::v1::ObjectReference;
 use keelson_runtime::Context;
 use keelson_runtime::aws::Service;
+use keelson_runtime::breaker::Deletion;
 use keelson_runtime::util::lock;
-use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::aws::Cloud;
 use crate::catalogue::Catalogue;
-use crate::claim::Fleets;
+use crate::claim::{Fleets, Retirements};
 use crate::cluster::Cluster;
+use crate::fault::Fault;
 use crate::launch::Templates;
 use crate::metrics::Metrics;
 use crate::options::Options;
+
+/// A claim's status is costly to validate. With more in flight, a small API server is too busy to renew our lease.
+const STATUS_WRITES_AT_ONCE: usize = 12;
 
 pub struct Shared {
     pub context: Context,
@@ -29,7 +34,9 @@ pub struct Shared {
     pub catalogue: Catalogue,
     pub templates: Templates,
     pub fleets: Fleets,
+    pub retirements: Retirements,
     pub wake: Wakers,
+    pub status_writers: Semaphore,
     cluster: Mutex<Cluster>,
 }
 
@@ -97,6 +104,7 @@ impl Shared {
             catalogue: Catalogue::default(),
             templates: Templates::default(),
             fleets: Fleets::default(),
+            retirements: Retirements::default(),
             wake: Wakers {
                 classes: classes.0,
                 pools: pools.0,
@@ -112,6 +120,7 @@ impl Shared {
                 listed,
                 drift: Notify::new(),
             },
+            status_writers: Semaphore::new(STATUS_WRITES_AT_ONCE),
             cluster,
         };
         let (overlays, buffers) = (overlays.1, buffers.1);
@@ -126,6 +135,11 @@ impl Shared {
     /// Lock this before the market, if both are needed.
     pub fn cluster(&self) -> MutexGuard<'_, Cluster> {
         lock(&self.cluster)
+    }
+
+    pub fn ask_breaker(&self, deletion: Deletion<'_>) -> Result<(), Fault> {
+        let (Context { breaker, namespace, .. }, cluster) = (&self.context, self.cluster());
+        Ok(breaker.admit(deletion, namespace, cluster.around.allowance_on(namespace))?)
     }
 
     pub fn note(&self, object: &ObjectReference, reason: &str, message: &str) {

@@ -14,6 +14,7 @@ use crate::fault::Fault;
 use crate::shared::Shared;
 use crate::{disruption, node_class, steer};
 
+pub const WITH_ITS_CRD: &str = "its NodeClaim goes with a CRD";
 const AT_ONCE: usize = 16;
 
 pub async fn is_leaving<K: CustomResourceExt>(shared: &Shared) -> Result<bool, Fault> {
@@ -28,13 +29,14 @@ pub async fn release_pool(shared: &Shared, pool: &Arc<NodePool>) -> Result<(), F
     Ok(shared.remove_finalizer(pool, finalizer::NODE_POOL).await?)
 }
 
-pub async fn release_claim(shared: &Shared, claim: &Arc<NodeClaim>) -> Result<(), Fault> {
+pub async fn release_claim(shared: &Shared, claim: &Arc<NodeClaim>, why: &str) -> Result<(), Fault> {
     let nodes = shared.cluster().nodes_of(claim);
     for node in nodes {
         let node = shared.edit(&node, disruption::unmark).await?;
         shared.remove_finalizer(&disown(shared, &node, &**claim).await?, finalizer::TERMINATION).await?;
     }
-    tracing::warn!(claim = claim.name_any(), "left a node running, because its NodeClaim goes with a CRD");
+    shared.context.breaker.withdraw(&claim.uid().unwrap_or_default());
+    tracing::warn!(claim = claim.name_any(), "left a node running, because {why}");
     Ok(shared.remove_finalizer(claim, finalizer::TERMINATION).await?)
 }
 
@@ -43,7 +45,7 @@ pub async fn release_claim(shared: &Shared, claim: &Arc<NodeClaim>) -> Result<()
 pub async fn let_go(shared: &Shared) {
     tokio::join!(
         let_go_of(shared, async |pool| release_pool(shared, &pool).await),
-        let_go_of(shared, async |claim| release_claim(shared, &claim).await),
+        let_go_of(shared, async |claim| release_claim(shared, &claim, WITH_ITS_CRD).await),
         let_go_of(shared, async |class: Arc<EC2NodeClass>| Ok(shared
             .remove_finalizer(&class, finalizer::NODE_CLASS)
             .await?)),

@@ -94,6 +94,15 @@ proxy:
 # What deleting an object does to its resource, unless an annotation says: delete or retain.
 deletionPolicy: delete
 
+# More deletions of resources and nodes than this within 10 minutes wait for a person. 0 for no limit.
+maxDeletions: null
+
+tenancy:
+  # Confine each namespace to its own role, resources and Secrets. See docs/security.md.
+  strict: false
+  # Those that it does not confine, besides the release's.
+  trustedNamespaces: []
+
 fieldExport:
   # Runs FieldExports, which needs permission to read and patch every ConfigMap and Secret.
   enabled: true

@@ -280,3 +280,25 @@ fn a_kind_lists_the_actions_of_its_calls_and_what_iam_asks_besides() {
         assert!(error.contains(why), "{why}: {error}");
     }
 }
+
+#[test]
+fn fuzzed_models_and_overrides_give_code_or_an_error() {
+    let (folder, shop) = (tempfile::tempdir().unwrap(), Shop::new());
+    let root = folder.path();
+    shop.write_sdk(root);
+    let model = format!("{:#}", shop.model);
+    let files = [("model.json", &model), ("service.yaml", &shop.service), ("kinds/shelf.yaml", &shop.shelf)];
+    let generate = || {
+        let model = model::read(&root.join("model.json"))?;
+        emit::tree(&[resolve::service(&overrides::read(root)?, &model, &Sdk::open(root)?)?])
+    };
+    for (file, sample) in files {
+        files.iter().for_each(|(file, text)| write(&root.join(file), text));
+        let mut outcomes = [0; 2];
+        keelson_fuzz::fuzz(&[sample], 300, |text| {
+            write(&root.join(file), text);
+            outcomes[usize::from(generate().is_ok())] += 1;
+        });
+        assert!(outcomes.iter().all(|count| *count > 1), "{file} was refused and taken {outcomes:?} times");
+    }
+}

@@ -1,8 +1,10 @@
 //! What every unit shares.
 
 use crate::aws::Aws;
+use crate::breaker::Breaker;
 use crate::directory::Directory;
 use crate::events::Events;
+use crate::fence::Fence;
 use crate::kubernetes;
 use crate::metrics::Metrics;
 
@@ -19,6 +21,8 @@ pub struct Context {
     pub directory: Directory,
     pub events: Events,
     pub metrics: Metrics,
+    pub fence: Fence,
+    pub breaker: Breaker,
 }
 
 impl Context {
@@ -34,6 +38,10 @@ impl Context {
 
     /// A client with other settings, and no more rights than [`Self::kube`].
     pub fn client_with(&self, config: kube::Config) -> kube::Result<kube::Client> {
-        if self.is_read_only() { kubernetes::read_only_client(config) } else { config.try_into() }
+        if self.is_read_only() {
+            kubernetes::read_only_client(config)
+        } else {
+            kubernetes::fenced_client(config, self.fence.clone())
+        }
     }
 }

@@ -9,6 +9,7 @@ use kube::client::{Body, ClientBuilder};
 use kube::runtime::watcher;
 use tower::filter::FilterLayer;
 
+use crate::fence::Fence;
 use crate::util::root_cause;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -39,6 +40,11 @@ pub fn read_only_client(config: kube::Config) -> kube::Result<kube::Client> {
         if changes_nothing(&request) { Ok(request) } else { Err("this keelson only reads") }
     });
     Ok(ClientBuilder::try_from(config)?.with_layer(&guard).build())
+}
+
+/// A client that sends nothing once the fence has closed.
+pub fn fenced_client(config: kube::Config, fence: Fence) -> kube::Result<kube::Client> {
+    Ok(ClientBuilder::try_from((config, fence))?.build())
 }
 
 fn changes_nothing<B>(request: &Request<B>) -> bool {

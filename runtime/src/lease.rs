@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use crate::admin::Readiness;
+use crate::fence::Fence;
 use crate::kubernetes::KubernetesError;
 
 /// How long rivals wait after the last change that they saw.
@@ -128,6 +129,10 @@ impl Election {
 }
 
 impl Leadership {
+    pub fn guard(&self, fence: &Fence) {
+        fence.tie_to(self.valid_until.clone());
+    }
+
     /// Resolves when work must stop at once. It needs no answer from the API server to do so.
     pub async fn lost(&self) {
         let mut valid_until = self.valid_until.clone();

@@ -35,6 +35,8 @@ pub enum Reason {
     /// Another object asks for an item that only one resource can have.
     Contested,
     Protected,
+    /// The breaker holds its deletion.
+    TooManyDeletions,
     /// It names another namespace, which is switched off.
     ReferenceNotAllowed,
     Aws(Cause),
@@ -78,6 +80,7 @@ impl Reason {
             Self::Held => "Held",
             Self::Contested => "Contested",
             Self::Protected => "Protected",
+            Self::TooManyDeletions => "TooManyDeletions",
             Self::ReferenceNotAllowed => "ReferenceNotAllowed",
             Self::Aws(cause) => cause.reason(),
             Self::Kubernetes => "KubernetesError",
@@ -100,6 +103,7 @@ impl Reason {
             Self::Paused | Self::Held | Self::Protected => Remedy::OtherObject,
             Self::NotOwned
             | Self::Contested
+            | Self::TooManyDeletions
             | Self::ResourceMissing
             | Self::ResourceFailed
             | Self::ExportNotReady

@@ -1,6 +1,7 @@
 //! Members that a model marks as sensitive. A spec names a key of a Secret in their place. The value is
 //! read just before the call that needs it, so it is in no plan, hash, status or message.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use base64::Engine;
@@ -105,6 +106,26 @@ impl Revealed {
             *place = value;
         }
         Ok(())
+    }
+}
+
+/// User data often holds secrets, and AWS may quote what it refuses, whole or cut short.
+pub(crate) fn without_user_data(message: &str, input: &Value) -> String {
+    // Longer than the names that a message and user data may both have, such as the cluster's.
+    const TELLTALE: usize = 64;
+    let mut sent = Vec::new();
+    for at in ["userData", "launchTemplateData.userData"] {
+        collect_texts(&crate::path::get(input, at), &mut sent);
+    }
+    let decoded = sent.iter().filter_map(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
+    let quotes: HashSet<_> = message.as_bytes().windows(TELLTALE).collect();
+    let is_quoted = |text: &str| {
+        (text.len() >= 8 && message.contains(text))
+            || text.as_bytes().windows(TELLTALE).any(|part| quotes.contains(part))
+    };
+    match decoded.chain(sent.iter().cloned()).any(|text| is_quoted(&text)) {
+        true => "the message is withheld, because it quotes the user data".to_owned(),
+        false => message.to_owned(),
     }
 }
 

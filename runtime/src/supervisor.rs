@@ -312,9 +312,20 @@ mod tests {
     async fn a_panic_stops_that_unit_alone_and_it_is_run_again() {
         let kube_config = kube::Config::new("http://127.0.0.1:9".parse().unwrap());
         let kube = kube::Client::try_from(kube_config.clone()).unwrap();
-        let (cluster_name, namespace, directory, metrics) = Default::default();
+        let (cluster_name, namespace, directory, metrics, fence, breaker) = Default::default();
         let (events, aws) = (Events::new(kube.clone(), "test"), fixture::aws());
-        let context = Context { kube, kube_config, aws, cluster_name, namespace, directory, events, metrics };
+        let context = Context {
+            kube,
+            kube_config,
+            aws,
+            cluster_name,
+            namespace,
+            directory,
+            events,
+            metrics,
+            fence,
+            breaker,
+        };
         let supervisor = Supervisor {
             context: context.clone(),
             schemas: Arc::new(Schemas::parse("{}").unwrap()),

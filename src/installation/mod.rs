@@ -75,6 +75,8 @@ impl Flags {
             kube,
             kube_config,
             metrics,
+            fence: Default::default(),
+            breaker: Default::default(),
         };
         let mut found = Installation { context: context.read_only()?, options, deployment };
         if !found.knows_cluster_name()

@@ -5,18 +5,20 @@ use std::env;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use keelson_runtime::accounts::{check_endpoint, is_region};
 use keelson_runtime::aws::{self, Aws, Tuning};
+use keelson_runtime::breaker::Breaker;
 use keelson_runtime::directory::Directory;
 use keelson_runtime::events::Events;
+use keelson_runtime::fence::Fence;
 use keelson_runtime::metrics::Metrics;
 use keelson_runtime::{Context, kubernetes};
 
 use super::Options;
 
 pub async fn context(options: &Options, identity: &str) -> Result<Context> {
-    let metrics = Metrics::default();
-    let aws = connect_aws(options, metrics.clone()).await?;
+    let (metrics, fence) = (Metrics::default(), Fence::default());
+    let aws = connect_aws(options, metrics.clone()).await?.fenced(fence.clone());
     let kube_config = kube_config().await?;
-    let kube = kube::Client::try_from(kube_config.clone())
+    let kube = kubernetes::fenced_client(kube_config.clone(), fence.clone())
         .map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?;
     // The rest of the proxy's URL may hold a password.
     let proxy = kube_config.proxy_url.as_ref().and_then(|url| url.authority()?.as_str().rsplit('@').next());
@@ -31,7 +33,9 @@ pub async fn context(options: &Options, identity: &str) -> Result<Context> {
         kube,
         kube_config,
         aws,
+        breaker: Breaker::new(options.max_deletions, &metrics),
         metrics,
+        fence,
     };
     Ok(if options.shadow { context.read_only()? } else { context })
 }

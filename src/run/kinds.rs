@@ -9,6 +9,7 @@ use keelson_runtime::accounts::Policy;
 use keelson_runtime::kind::Kind;
 use keelson_runtime::kubernetes;
 use keelson_runtime::reconcile::{DefaultTag, DeletionPolicy, LabelSelector, Scope, Settings};
+use keelson_runtime::tenancy::Tenancy;
 
 use super::connect::variable;
 use super::gates::{self, Gates};
@@ -71,6 +72,14 @@ pub struct Options {
     #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true")]
     pub enable_cross_namespace: Switch,
 
+    /// Confine each namespace to its own role, resources and Secrets
+    #[arg(long, value_name = "BOOL", default_value = "false", num_args = 0..=1, default_missing_value = "true")]
+    strict_tenancy: Switch,
+
+    /// Namespaces that --strict-tenancy does not confine, besides the controller's, as a,b
+    #[arg(long, value_name = "NAMES", value_parser = namespaces)]
+    trusted_namespaces: Vec<Vec<String>>,
+
     /// Reach other accounts through the role maps [default: true, unless the gate IAMRoleSelector is on]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     enable_carm: Option<bool>,
@@ -111,7 +120,17 @@ impl Options {
         Scope { namespaces: self.watch_namespace.concat().into_iter().collect(), labels }
     }
 
+    pub fn tenancy(&self) -> Tenancy {
+        if self.strict_tenancy {
+            Tenancy::strict(self.trusted_namespaces.concat())
+        } else {
+            Tenancy::default()
+        }
+    }
+
     pub fn policy(&self) -> Result<Policy> {
+        let names_trusted = !self.trusted_namespaces.concat().is_empty();
+        ensure!(self.strict_tenancy || !names_trusted, "--trusted-namespaces needs --strict-tenancy");
         let gates = self.gates();
         let selectors = gates.is_on(gates::SELECTORS);
         let role_maps = self.enable_carm.unwrap_or(!selectors);
@@ -157,6 +176,7 @@ impl Options {
             consistency_window: self.consistency_window(),
             scope: self.scope(),
             cross_namespace: self.enable_cross_namespace,
+            tenancy: self.tenancy(),
             adoption: gates.is_on(gates::ADOPTION),
             read_only: gates.is_on(gates::READ_ONLY),
         })

@@ -69,6 +69,7 @@ pub async fn run(options: Options) -> Result<()> {
     let work = async {
         leads.set(1);
         work(&context, surroundings, lookout, units, &readiness, &shutdown).await;
+        context.events.flush().await;
     };
     if !options.elects_a_leader() {
         work.await;
@@ -78,6 +79,7 @@ pub async fn run(options: Options) -> Result<()> {
         let election = Election::new(context.kube_config.clone(), namespace, LEASE, &name)?;
 
         if let Some(leadership) = shutdown.run_until_cancelled(election.acquire(&readiness)).await {
+            leadership.guard(&context.fence);
             tokio::select! {
                 biased;
                 () = leadership.lost() => bail!("lost the lease {namespace}/{LEASE}, and stopped at once"),
@@ -86,7 +88,6 @@ pub async fn run(options: Options) -> Result<()> {
             leadership.release().await;
         }
     }
-    context.events.flush().await;
     tracing::info!("keelson has stopped");
     Ok(())
 }
@@ -112,6 +113,7 @@ fn units(
         kinds: exported,
         scope: options.kinds.scope(),
         cross_namespace: options.kinds.enable_cross_namespace,
+        tenancy: options.kinds.tenancy(),
         resync: options.kinds.default_resync(),
     };
     // An export does nothing but write, so it has no shadow.
@@ -142,6 +144,7 @@ async fn work(
         () = supervisor::run(context.clone(), units, schemas, readiness.clone(), shutdown.clone()) => {}
         Some(()) = OptionFuture::from(surroundings.map(Surroundings::follow)) => {}
         Some(()) = OptionFuture::from(lookout.map(|lookout| Box::pin(lookout.run(context, readiness)))) => {}
+        () = context.breaker.keep_current() => {}
         // Safe, because every create is recorded before it is sent.
         () = overdue => tracing::warn!("some work did not finish in time, and is left to the next start"),
     }

@@ -69,6 +69,10 @@ pub struct Options {
     #[arg(long, env = "LEADER_ELECTION_NAMESPACE", value_name = "NAME")]
     pub leader_election_namespace: Option<String>,
 
+    /// More deletions of resources and nodes than this within 10 minutes wait for a person. 0 for no limit
+    #[arg(long, value_name = "COUNT", default_value_t = 50)]
+    pub max_deletions: u32,
+
     /// Run FieldExports
     #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, default_missing_value = "true")]
     pub enable_field_export_reconciler: Switch,

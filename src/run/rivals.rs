@@ -51,6 +51,7 @@ impl super::Options {
 
     pub(super) fn lookout(&self, context: &Context) -> Result<Option<Lookout>> {
         let shares = self.shares()?;
-        Ok(self.detects_rivals().then(|| Lookout::new(context, shares, self.namespaces_without_rivals())))
+        let (ignored, tenancy) = (self.namespaces_without_rivals(), self.kinds.tenancy());
+        Ok(self.detects_rivals().then(|| Lookout::new(context, shares, ignored).under(tenancy)))
     }
 }

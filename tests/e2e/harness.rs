@@ -76,7 +76,11 @@ impl Cluster {
 
     /// It runs under the chart's RBAC.
     pub async fn controller(&self, flags: &[&str]) -> Controller {
-        let common = ["run", "--cluster-name=sandbox", "--disable-leader-election"];
+        self.controller_of("sandbox", flags).await
+    }
+
+    pub async fn controller_of(&self, cluster_name: &str, flags: &[&str]) -> Controller {
+        let common = ["run", "--cluster-name", cluster_name, "--disable-leader-election"];
         let addresses = ["--healthz-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"];
         let command = self.command(KEELSON).env("KUBECONFIG", crate::identity::kubeconfig(self, flags).await);
         Controller::of(command.args(common).args(addresses).args(flags).spawn().unwrap()).await
@@ -169,6 +173,14 @@ pub fn ready_condition(object: &Value) -> &Value {
     let current =
         |it: &&Value| it["type"] == "Ready" && it["observedGeneration"] == object["metadata"]["generation"];
     conditions.find(current).unwrap_or(&Value::Null)
+}
+
+/// An object as a restore from backup creates it: with a new UID and no status.
+pub fn as_restored(mut object: Value) -> Value {
+    let kept = ["name", "annotations", "labels", "finalizers"];
+    object["metadata"].as_object_mut().unwrap().retain(|key, _| kept.contains(&key.as_str()));
+    object.as_object_mut().unwrap().remove("status");
+    object
 }
 
 pub fn to(name: &str) -> Value {

@@ -4,7 +4,9 @@
 
 mod admission;
 mod autoscaler;
+mod campaign;
 mod chart;
+mod conformance;
 mod contract;
 mod demo;
 mod eks;

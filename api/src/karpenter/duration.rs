@@ -4,15 +4,19 @@ use std::time::Duration;
 
 pub const NEVER: &str = "Never";
 
+const MAX_LENGTH: usize = 64;
 /// About 292 years, the most that a duration written by Go can hold.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a duration such as 30s or 1h30m, of at most 292 years")]
+#[error("{0:?} is not a duration such as 30s or 1h30m, of at most 292 years and {MAX_LENGTH} characters")]
 pub struct InvalidDuration(pub String);
 
 pub fn parse(text: &str) -> Result<Duration, InvalidDuration> {
-    sum_of_parts(text).filter(|total| *total <= LONGEST).ok_or_else(|| InvalidDuration(text.to_owned()))
+    let total = Some(text).filter(|text| text.len() <= MAX_LENGTH).and_then(sum_of_parts);
+    total
+        .filter(|total| *total <= LONGEST)
+        .ok_or_else(|| InvalidDuration(text.chars().take(MAX_LENGTH).collect()))
 }
 
 /// `None` stands for `Never`.
@@ -63,5 +67,13 @@ mod tests {
         {
             assert!(parse(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn fuzzed_text_adds_up_or_gets_a_short_error() {
+        keelson_fuzz::fuzz(&["720h0m0s", "1.5s", "30m1h", "7µs", "Never"], 3000, |text| match parse(text) {
+            Ok(once) => assert!(parse(&text.repeat(2)).ok().is_none_or(|twice| twice == 2 * once)),
+            Err(error) => assert!(error.to_string().len() < 1000),
+        });
     }
 }

@@ -39,6 +39,13 @@ pub fn buffer_pods(
 }
 
 impl BufferSize {
+    /// How many pods [`buffer_pods`] would make.
+    pub fn pods_of(&self, template: &core::PodTemplateSpec) -> u64 {
+        self.count(
+            &Pod::from_k8s(&core::Pod { spec: template.spec.clone(), ..core::Pod::default() }).shape.requests,
+        )
+    }
+
     fn count(&self, requests: &Resources) -> u64 {
         let share = self
             .percentage

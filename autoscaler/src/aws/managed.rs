@@ -4,8 +4,11 @@ use jiff::Timestamp;
 use keelson_api::karpenter::names::tag;
 use keelson_ec2::launch_template::LaunchTemplateSpec;
 use keelson_planner::CapacityType;
-use keelson_runtime::aws::AwsError;
+use keelson_runtime::aws::{AwsError, Cause, Operation};
+use keelson_runtime::convert::FromSdk;
 use keelson_runtime::manager::{Phase, Resource};
+use keelson_runtime::path;
+use serde_json::json;
 
 use super::Cloud;
 use crate::identity;
@@ -21,6 +24,8 @@ pub struct Instance {
     /// The capacity reservation that it runs in, whether it was aimed at it or not.
     pub reservation: Option<String>,
     pub image_id: Option<String>,
+    /// Those whose autoscaler it has the tags of.
+    pub clusters: Vec<String>,
     pub launch_id: Option<String>,
     pub launched: Option<Timestamp>,
     pub phase: Phase,
@@ -46,7 +51,22 @@ impl Instance {
 
 impl Cloud {
     pub async fn instance(&self, id: &str) -> Result<Option<Instance>, AwsError> {
-        Ok(self.instances.get(id).await?.as_ref().map(instance))
+        let found = match self.instances.get(id).await {
+            Err(error) if error.cause == Cause::Unavailable => {
+                self.instance_alone(id).await.map_err(|_| error)
+            }
+            found => found,
+        };
+        Ok(found?.as_ref().map(instance))
+    }
+
+    /// While a zone is disrupted, EC2 answers only calls that list the IDs of instances elsewhere.
+    async fn instance_alone(&self, id: &str) -> Result<Option<Resource>, AwsError> {
+        let request = self.ec2.describe_instances().instance_ids(id);
+        let reply = self.call(Operation::read("ec2", "DescribeInstances"), || request.clone().send()).await?;
+        let listed = reply.reservations.into_iter().flatten().flat_map(|it| it.instances).flatten().next();
+        let data = listed.map(|listed| json!(keelson_ec2::types::Instance::from_sdk(listed)));
+        Ok(data.and_then(|data| Resource::new(self.instances.kind(), data)))
     }
 
     pub async fn instances_of_launch(&self, launch_id: &str) -> Result<Vec<Instance>, AwsError> {
@@ -116,6 +136,12 @@ fn class_in<'a>(cluster: &str, resource: &'a Resource) -> Option<&'a str> {
     resource.tag(tag::NODE_CLASS).filter(|_| is_ours)
 }
 
+fn clusters(resource: &Resource) -> Vec<String> {
+    let tags = path::all(&resource.data, "tags[]").into_iter().filter(|it| it["value"] == "owned");
+    let names = tags.filter_map(|it| it["key"].as_str()?.strip_prefix(tag::CLUSTER_PREFIX));
+    names.filter(|_| resource.tag(tag::NODE_POOL).is_some()).map(str::to_owned).collect()
+}
+
 fn instance(resource: &Resource) -> Instance {
     let text = |at| resource.text(at).map(str::to_owned);
     let is_spot = resource.text("instanceLifecycle") == Some("spot");
@@ -127,6 +153,7 @@ fn instance(resource: &Resource) -> Instance {
         capacity_type: if is_spot { CapacityType::Spot } else { CapacityType::OnDemand },
         reservation: text("capacityReservationID"),
         image_id: text("imageID"),
+        clusters: clusters(resource),
         launch_id: resource.tag(tag::LAUNCH_ID).map(str::to_owned),
         launched: resource.text("launchTime").and_then(|time| time.parse().ok()),
         phase: resource.phase.clone(),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use keelson_api::condition::{self, Condition, Status};
 use keelson_api::karpenter::CapacityBuffer;
 use keelson_api::karpenter::names::condition as types;
-use keelson_planner::{BufferSize, Resources};
+use keelson_planner::{BufferSize, MOST_BUFFER_PODS, Resources};
 use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
@@ -129,6 +129,15 @@ fn pods(shared: &Shared, buffer: &CapacityBuffer, mut source: Source) -> Result<
             .map_err(|why| Fault::new("InvalidSpec", why.to_string()).at("spec.limits"))?,
     };
     shared.cluster().around.admit(&namespace, &mut source.template);
+    let own = format!("{namespace}/{}", buffer.name_any());
+    let others: usize =
+        shared.cluster().buffered.iter().filter(|(key, _)| **key != own).map(|(_, it)| it.pods.len()).sum();
+    if size.pods_of(&source.template) + others as u64 > MOST_BUFFER_PODS {
+        return Err(Fault::new(
+            "InvalidSpec",
+            format!("all buffers together can have {MOST_BUFFER_PODS} pods"),
+        ));
+    }
     let planned = keelson_planner::buffer_pods(&namespace, &buffer.name_any(), &source.template, &size);
     Ok(planned.into_iter().map(|pod| Arc::new(Pod::of_buffer(pod, &uid))).collect())
 }

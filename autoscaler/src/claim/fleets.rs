@@ -24,6 +24,7 @@ use crate::drift::Stamp;
 use crate::fault::{CONFLICT, Fault};
 use crate::launch::{self, Addresses, Launch, Outcome};
 use crate::node_class::ResolvedClass;
+use crate::ownership::Owner;
 use crate::shared::Shared;
 
 /// A call is sent once no claim has joined it for this long.
@@ -177,7 +178,7 @@ impl Fleets {
 
     async fn send_first(&self, shared: &Shared, launch: &Launch, members: Vec<Member>) {
         let (launch_id, (claims, senders)): (_, (Vec<_>, Vec<_>)) =
-            (uuid::Uuid::new_v4().to_string(), members.into_iter().unzip());
+            (Owner::of(shared).new_launch_id(), members.into_iter().unzip());
         self.ledger().note(&launch_id, Some(Call::InFlight));
         let announced = announce(shared, &claims, &launch_id, Some(&launch.class)).await;
         let outcome = match announced.iter().filter(|outcome| outcome.is_ok()).count() {

@@ -45,7 +45,6 @@ fn could_be_for(cluster: &Cluster, claim: &NodeClaim, instance: &Instance) -> bo
 #[cfg(test)]
 mod tests {
     use keelson_planner::CapacityType;
-    use keelson_runtime::manager::Phase;
     use serde_json::json;
 
     use super::*;
@@ -53,19 +52,7 @@ mod tests {
 
     #[test]
     fn only_a_later_instance_that_suits_the_claim_and_has_never_taken_pods_is_its() {
-        let suited = Instance {
-            id: "i-a".into(),
-            instance_type: "m5.large".into(),
-            zone: "a".into(),
-            subnet: None,
-            capacity_type: CapacityType::OnDemand,
-            reservation: None,
-            image_id: None,
-            launch_id: None,
-            launched: Some(at(1)),
-            phase: Phase::Ready,
-            end_reason: None,
-        };
+        let suited = Instance { launched: Some(at(1)), ..fixture::instance() };
         let (mut cluster, claim) = (fixture::cluster(), fixture::claim_for(&["m5.large"], &["on-demand"]));
         assert!(could_be_for(&cluster, &claim, &suited));
         for other in [

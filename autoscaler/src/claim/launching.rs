@@ -20,6 +20,7 @@ use crate::fault::{CONFLICT, Fault};
 use crate::launch::{Launch, NO_CAPACITY};
 use crate::node_class::ResolvedClass;
 use crate::node_pool::Stage;
+use crate::ownership::Owner;
 use crate::shared::Shared;
 use crate::time::after;
 use crate::workers::backoff;
@@ -66,6 +67,11 @@ pub async fn launch(shared: &Shared, claim: &Arc<NodeClaim>, memory: &mut Memory
         Ok(earlier) => earlier,
         Err(error) => return retry_later(shared, claim, memory, error.into()).await,
     };
+    if let Earlier::Launched(_, Some(instance)) = &earlier
+        && let Err(why) = Owner::of(shared).refuse_foreign(instance)
+    {
+        return remove(shared, claim, &why, None).await;
+    }
     match (earlier, claim.instance_id()) {
         (Earlier::Launched(id, _), _) if class.is_err() && may_get_its_class(shared, claim) => {
             note_instance(shared, claim, id).await.map(|_| 5 * POLL)

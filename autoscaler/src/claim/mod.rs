@@ -9,6 +9,7 @@ mod progress;
 mod protection;
 mod repair;
 mod reservation;
+mod retirement;
 mod termination;
 mod volumes;
 
@@ -20,7 +21,7 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use keelson_api::condition::{Condition, READY, Status};
 use keelson_api::karpenter::NodeClaim;
-use keelson_api::karpenter::names::{condition as types, finalizer, label, taint};
+use keelson_api::karpenter::names::{annotation, condition as types, finalizer, label, taint};
 use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
@@ -28,6 +29,7 @@ pub use self::fleets::Fleets;
 pub use self::progress::{Step, expiry, is_starting, next_step, why_late};
 pub use self::protection::run as explain_protection;
 pub use self::repair::{is_unhealthy, run as repair_nodes};
+pub use self::retirement::Retirements;
 pub use self::termination::{deadline, disrupted_taint};
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, is_foreign, pods_on_node_afresh};
@@ -114,6 +116,12 @@ impl ClaimWorker {
             Step::Register(node) => register(shared, claim, &node).await?,
             Step::Initialize(node) => initialize(shared, claim, &node).await?,
             Step::Run(node) => {
+                // Karpenter keeps the ID only in status, which a restore from backup drops.
+                if let Some(id) =
+                    claim.instance_id().filter(|_| claim.annotation(annotation::INSTANCE_ID).is_none())
+                {
+                    return launching::note_instance(shared, claim, id.to_owned()).await;
+                }
                 if node.metadata.deletion_timestamp.is_none() {
                     shared.add_finalizer(&node, finalizer::TERMINATION).await?;
                 }
@@ -250,7 +258,7 @@ async fn remove(
     }
     shared.cluster().moves.note_failure(claim, &why.message);
     shared.fleets.addresses().keep_only(claim, None);
-    shared.delete(claim).await?;
+    shared.retire(claim).await?;
     tracing::info!(claim = claim.name_any(), reason = why.reason, "{message}");
     Ok(Duration::MAX)
 }

@@ -230,6 +230,18 @@ mod tests {
     }
 
     #[test]
+    fn a_second_node_with_the_same_provider_id_is_never_registered() {
+        let own = fixture::node("a", json!({}));
+        let mut forged = own.clone();
+        forged.metadata.name = Some("forged".into());
+        let nodes = [forged, own].map(Arc::new);
+        let step =
+            |conditions: &[&str]| next_step(&fixture::claim("a", conditions, json!({})), None, &nodes, at(1));
+        assert!(matches!(step(&[types::LAUNCHED]), Step::Wait(why, _) if why.reason == "MultipleNodesFound"));
+        assert_eq!(step(&fixture::RUNNING), Step::Run(nodes[1].clone()));
+    }
+
+    #[test]
     fn a_late_node_has_its_likely_causes_named() {
         let mut claim = fixture::claim("a", &[types::LAUNCHED], json!({}));
         let Step::Wait(condition, _) = next_step(&claim, Some(&fixture::resolved_class()), &[], at(1)) else {

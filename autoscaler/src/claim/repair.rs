@@ -126,7 +126,7 @@ async fn remove(shared: &Shared, claim: &NodeClaim, node: &Node) -> Result<(), F
     };
     // The deletion goes first: a deadline left on a node that recovers would cut short its next drain.
     if !claim.is_deleting() {
-        shared.delete(claim).await?;
+        shared.retire(claim).await?;
     }
     let message = format!("removing the NodeClaim without waiting for its pods: {ailment}");
     shared.warn(&claim.object_ref(&()), "NodeRepair", &message);

@@ -14,15 +14,17 @@ use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
 use super::launching::{self, Earlier};
-use super::{drain, volumes};
+use super::{drain, retirement, volumes};
 use crate::cluster::{ClaimExt, NodeExt, has_finalizer, pods_on_node_afresh};
 use crate::fault::{Fault, holds};
+use crate::ownership::Owner;
 use crate::shared::Shared;
 use crate::time::{after, until};
 use crate::uninstall;
 use crate::wording::listed;
 
 const POLL: Duration = Duration::from_secs(3);
+const HELD_POLL: Duration = Duration::from_secs(5);
 /// Time for kube-scheduler to see the taint, and finish binding what it had already chosen.
 const TAINT_SETTLES: Duration = Duration::from_secs(2);
 /// Why `VolumesDetached` is False: the deadline ended the wait.
@@ -54,7 +56,9 @@ pub async fn finalize(
         if uninstall::is_leaving::<NodeClaim>(shared).await?
             || uninstall::is_leaving::<NodePool>(shared).await?
         {
-            return uninstall::release_claim(shared, claim).await.map(|()| Duration::MAX);
+            return uninstall::release_claim(shared, claim, uninstall::WITH_ITS_CRD)
+                .await
+                .map(|()| Duration::MAX);
         }
         memory.is_meant = true;
     }
@@ -62,10 +66,20 @@ pub async fn finalize(
     let nodes = shared.cluster().nodes_of(claim);
     let is_out_of_time =
         claim.condition(types::VOLUMES_DETACHED).is_some_and(|it| it.reason == GRACE_ELAPSED);
-    if !claim.is(types::VOLUMES_DETACHED) && !is_out_of_time {
+    let is_emptied = claim.is(types::VOLUMES_DETACHED) || is_out_of_time;
+    // A launch has asked already, and the drain of such a node must not depend on EC2.
+    let has_to_ask = if is_emptied { !memory.terminated } else { !claim.is(types::LAUNCHED) };
+    if has_to_ask && let Some(why) = why_foreign(shared, id).await? {
+        shared.warn(&claim.object_ref(&()), &why.reason, &format!("left it running: {why}"));
+        return uninstall::release_claim(shared, claim, &why.message).await.map(|()| Duration::MAX);
+    }
+    if !is_emptied {
         return match nodes.first() {
             Some(node) if node.is_ready() || !has_ended(shared, claim, id).await? => {
-                empty(shared, claim, node, memory).await
+                match retirement::admit(shared, claim, node).await? {
+                    Some(claim) => empty(shared, &claim, node, memory).await,
+                    None => Ok(HELD_POLL),
+                }
             }
             _ => {
                 advance(
@@ -202,6 +216,11 @@ pub fn deadline(claim: &NodeClaim) -> Option<Timestamp> {
     })
 }
 
+async fn why_foreign(shared: &Shared, id: &str) -> Result<Option<Fault>, Fault> {
+    let instance = shared.cloud.instance(id).await?.filter(|instance| !instance.is_ending());
+    Ok(instance.and_then(|instance| Owner::of(shared).refuse_foreign(&instance).err()))
+}
+
 async fn has_ended(shared: &Shared, claim: &NodeClaim, id: &str) -> Result<bool, Fault> {
     Ok(shared
         .cloud
@@ -251,6 +270,7 @@ async fn advance(
 }
 
 async fn release(shared: &Shared, claim: &Arc<NodeClaim>) -> Result<Duration, Fault> {
+    shared.context.breaker.withdraw(&claim.uid().unwrap_or_default());
     shared.remove_finalizer(claim, finalizer::TERMINATION).await?;
     shared.metrics.claims_terminated.count(&[("nodepool", claim.pool())]);
     Ok(Duration::MAX)

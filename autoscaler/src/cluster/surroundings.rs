@@ -11,8 +11,9 @@ use k8s_openapi::api::storage::v1 as storage;
 use keelson_planner::{
     Admission, AttachLimits, DaemonSet, Labels, PodKey, Storage, StorageClass, Volume, VolumeClaim,
 };
-use kube::Resource;
+use keelson_runtime::breaker;
 use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
 
 use super::store::{Change, Store};
 use super::{Cluster, PodBudget, Watched};
@@ -40,6 +41,20 @@ pub struct Namespace {
     labels: Labels,
     /// The annotation that pauses disruption, if this is the controller's namespace.
     pause: Option<&'static str>,
+    /// Likewise, until when deletions are allowed.
+    allowance: Option<String>,
+    uid: Option<String>,
+}
+
+impl Namespace {
+    fn of(namespace: core::Namespace) -> Self {
+        Self {
+            pause: pause_of_namespace(&namespace),
+            allowance: namespace.annotations().get(breaker::ALLOW_UNTIL).cloned(),
+            uid: namespace.metadata.uid,
+            labels: namespace.metadata.labels.unwrap_or_default(),
+        }
+    }
 }
 
 impl Surroundings {
@@ -66,6 +81,15 @@ impl Surroundings {
 
     pub fn pause_on(&self, namespace: &str) -> Option<&'static str> {
         self.namespaces.get(namespace)?.pause
+    }
+
+    pub fn allowance_on(&self, namespace: &str) -> Option<&str> {
+        self.namespaces.get(namespace)?.allowance.as_deref()
+    }
+
+    /// Kubernetes has no ID for a cluster, but this namespace lasts exactly as long as one.
+    pub fn cluster_uid(&self) -> Option<&str> {
+        self.namespaces.get("kube-system")?.uid.as_deref()
     }
 
     pub fn storage(&self) -> Storage {
@@ -145,7 +169,7 @@ macro_rules! watched {
 watched!(apps::DaemonSet => written_daemon_sets: apps::DaemonSet, |it| with_name_only(Self { status: None, ..it }), readmit);
 watched!(core::LimitRange => limit_ranges: core::LimitRange, with_name_only, readmit);
 watched!(RuntimeClass => runtimes: RuntimeClass, with_name_only, readmit);
-watched!(core::Namespace => namespaces: Namespace, |it| Namespace { pause: pause_of_namespace(&it), labels: it.metadata.labels.unwrap_or_default() }, wait);
+watched!(core::Namespace => namespaces: Namespace, Namespace::of, wait);
 watched!(PodDisruptionBudget => pod_budgets: PodBudget, |it| PodBudget::from_k8s(&it), wait);
 watched!(core::PersistentVolumeClaim => volume_claims: VolumeClaim, |it| VolumeClaim::from_k8s(&it), wait);
 watched!(core::PersistentVolume => volumes: Volume, |it| Volume::from_k8s(&it), wait);

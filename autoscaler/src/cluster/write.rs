@@ -179,6 +179,7 @@ impl Shared {
             (object.api_for(self.context.kube.clone()), object.name_any(), Patch::Merge(patch));
         let doing = format!("update the {} {name}", K::kind(&()));
         let reply = if status {
+            let _turn = self.status_writers.acquire().await;
             kubernetes::call(&doing, api.patch_status(&name, &params, &patch)).await
         } else {
             kubernetes::call(&doing, api.patch(&name, &params, &patch)).await

@@ -1,17 +1,21 @@
 //! Terminates instances of this cluster's autoscaler that have neither a claim nor a Node that has ever taken pods.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, label, taint};
+use keelson_runtime::breaker::Deletion;
+use keelson_runtime::util::lock;
 use kube::ResourceExt;
 
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, list_afresh};
 use crate::fault::Fault;
+use crate::ownership::Owner;
 use crate::shared::Shared;
 use crate::time::{after, until};
 
@@ -24,12 +28,29 @@ type Held = HashSet<String>;
 /// Stands for every launch of Karpenter's, which have no id.
 const UNRECORDED: &str = "";
 
-pub async fn collect(shared: &Shared) -> Result<(), Fault> {
+/// When each leak was first seen, which stands for the time at which its deletion was asked for.
+#[derive(Default)]
+pub struct Found(Mutex<HashMap<String, Timestamp>>);
+
+pub async fn collect(shared: &Shared, found: &Found) -> Result<(), Fault> {
     if !super::is_in_use(shared) {
         return Ok(());
     }
-    let mut outcome = Ok(());
-    for instance in find(shared).await? {
+    let (leaked, foreign) = unheld(shared).await?;
+    let mut outcome = foreign.map_or(Ok(()), Err);
+    let admitted: Vec<_> = {
+        let (mut found, now) = (lock(&found.0), Timestamp::now());
+        let ended = found.extract_if(|id, _| leaked.iter().all(|instance| instance.id != *id));
+        ended.for_each(|(id, _)| shared.context.breaker.withdraw(&id));
+        let ask = |instance: &Instance| {
+            let asked = *found.entry(instance.id.clone()).or_insert(now);
+            shared.ask_breaker(Deletion { key: &instance.id, asked, was_held: false })
+        };
+        leaked.iter().map(ask).collect()
+    };
+    // All have asked before any goes, so that too many at once are all spared.
+    admitted.into_iter().collect::<Result<(), _>>()?;
+    for instance in leaked {
         match shared.cloud.terminate(&instance.id).await {
             Ok(_) => tracing::warn!(
                 instance = instance.id,
@@ -42,6 +63,11 @@ pub async fn collect(shared: &Shared) -> Result<(), Fault> {
 }
 
 pub async fn find(shared: &Shared) -> Result<Vec<Instance>, Fault> {
+    Ok(unheld(shared).await?.0)
+}
+
+/// This cluster's own, and why the first of the others is left alone.
+async fn unheld(shared: &Shared) -> Result<(Vec<Instance>, Option<Fault>), Fault> {
     let listed = shared.cloud.instances_of_cluster(&shared.context.cluster_name).await.map_err(Fault::from);
     let mut suspects = listed.inspect_err(|fault| shared.metrics.count_cloud_error("List", fault))?;
     let cached: Held = {
@@ -50,15 +76,18 @@ pub async fn find(shared: &Shared) -> Result<Vec<Instance>, Fault> {
         of_claims.chain(cluster.nodes.iter().filter_map(|node| held_by_node(node))).collect()
     };
     suspects.retain(|instance| is_leaked(instance, &cached, Timestamp::now()));
+    let owner = Owner::of(shared);
+    let foreign = suspects.iter().find_map(|instance| owner.refuse_foreign(instance).err());
+    suspects.retain(|instance| owner.refuse_foreign(instance).is_ok());
     if suspects.is_empty() {
-        return Ok(suspects);
+        return Ok((suspects, foreign));
     }
     // These lists are complete or fail, as they do on one object that cannot be read.
     let of_claims = list_afresh(shared, "", |claim: &NodeClaim| held_by_claim(claim)).await?;
     let of_nodes = list_afresh(shared, "", |node: &Node| held_by_node(node)).await?;
     let held: Held = of_claims.into_iter().chain(of_nodes).flatten().collect();
     suspects.retain(|instance| is_leaked(instance, &held, Timestamp::now()));
-    Ok(suspects)
+    Ok((suspects, foreign))
 }
 
 fn held_by_claim(claim: &NodeClaim) -> Option<String> {
@@ -85,8 +114,6 @@ fn is_leaked(instance: &Instance, held: &Held, now: Timestamp) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use keelson_planner::CapacityType;
-    use keelson_runtime::manager::Phase;
     use serde_json::json;
 
     use super::*;
@@ -94,19 +121,7 @@ mod tests {
 
     #[test]
     fn an_instance_is_held_by_its_claim_its_launch_its_node_or_its_youth() {
-        let instance = Instance {
-            id: "i-a".into(),
-            instance_type: "m5.large".into(),
-            zone: "a".into(),
-            subnet: None,
-            capacity_type: CapacityType::OnDemand,
-            reservation: None,
-            image_id: None,
-            launch_id: Some("launch".into()),
-            launched: Some(at(0)),
-            phase: Phase::Ready,
-            end_reason: None,
-        };
+        let instance = Instance { launch_id: Some("launch".into()), ..fixture::instance() };
         let leaked =
             |held: Option<String>, second| is_leaked(&instance, &held.into_iter().collect(), at(second));
         let launch = json!({"metadata": {"annotations": {annotation::LAUNCH_ID: "launch"}}});

@@ -22,8 +22,9 @@ pub const PROFILE_INTERVAL: Duration = Duration::from_secs(1800);
 
 pub async fn run(shared: &Shared) {
     let (never, template_interval) = (Notify::new(), INTERVAL.min(shared.options.unused_template_lifetime));
+    let found = leaks::Found::default();
     tokio::join!(
-        repeat("collect leaked instances", &never, || leaks::collect(shared)),
+        repeat("collect leaked instances", &never, || leaks::collect(shared, &found)),
         every(PROFILE_INTERVAL, "collect leaked instance profiles", &never, || profiles::collect(shared)),
         every(template_interval, "collect unused launch templates", &never, || collect_templates(shared)),
         repeat("release deleted Nodes", &shared.wake.orphans, || release_orphans(shared)),

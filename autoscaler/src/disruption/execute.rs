@@ -248,7 +248,7 @@ async fn delete(shared: &Shared, source: &Source) -> Result<(), Fault> {
         if let Some(fault) = super::guards::annotation(&claim, &Node::default()) {
             return Err(Fault { passing: true, ..fault });
         }
-        match shared.delete(&*claim).await {
+        match shared.retire(&claim).await {
             Err(error) if error.is_conflict() && retries.next().is_some() => {
                 latest = shared.read_afresh(&name).await?
             }

@@ -135,7 +135,7 @@ async fn undo(shared: &Shared, stray: Stray) -> Result<(), Fault> {
             {
                 return Ok(());
             }
-            shared.delete(&*claim).await?;
+            shared.retire(&claim).await?;
             shared.note(
                 &claim.object_ref(&()),
                 "DisruptionTerminating",

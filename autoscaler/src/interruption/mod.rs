@@ -155,7 +155,7 @@ async fn interrupt(
         shared.wake.provision.notify_one();
         return Ok(false);
     }
-    shared.delete(&*claim).await?;
+    shared.retire(&claim).await?;
     objects.iter().for_each(|it| {
         shared.warn(it, "TerminatingOnInterruption", &format!("removing the node: {meaning}"))
     });

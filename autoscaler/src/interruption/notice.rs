@@ -166,4 +166,17 @@ mod tests {
         assert_eq!(Notice::of_trouble(&trouble, at(119)), None);
         assert_eq!(Notice::of_trouble(&trouble, at(120)), Some(Notice::SystemCheckFails));
     }
+
+    #[test]
+    fn a_fuzzed_message_names_only_instances_that_are_in_it() {
+        let warning = json!({
+            "version": "0", "source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning",
+            "time": "9999-12-30T00:00:00Z", "detail": {"instance-id": "i-1", "affectedEntities": [{"entityValue": "i-2"}]},
+        });
+        keelson_fuzz::fuzz(&[&format!("{warning:#}")], 2000, |text| {
+            let Some(event) = parse(text) else { return };
+            assert!(text.contains('\\') || event.instances.iter().all(|id| text.contains(id)));
+            assert!(event.sent.is_none_or(|sent| after(sent, Duration::MAX) >= sent));
+        });
+    }
 }

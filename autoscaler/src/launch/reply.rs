@@ -11,8 +11,9 @@ use crate::aws::{FleetError, FleetReply, Instance, Override};
 use crate::catalogue::{QuotaGroup, Shortage};
 use crate::fault::Fault;
 
-const SHORTAGE_CODES: [&str; 6] = [
+const SHORTAGE_CODES: [&str; 7] = [
     "InsufficientInstanceCapacity",
+    "InsufficientVolumeCapacity",
     "InvalidFleetConfiguration",
     "MaxFleetCountExceeded",
     "ReservationCapacityExceeded",
@@ -20,8 +21,8 @@ const SHORTAGE_CODES: [&str; 6] = [
     "Unsupported",
 ];
 const QUOTA_CODES: [&str; 2] = ["MaxSpotInstanceCountExceeded", "VcpuLimitExceeded"];
-const PASSING_CODES: [&str; 4] =
-    ["InternalError", "RequestLimitExceeded", "ServiceUnavailable", "Unavailable"];
+const PASSING_CODES: [&str; 5] =
+    ["InternalError", "InternalFailure", "RequestLimitExceeded", "ServiceUnavailable", "Unavailable"];
 const SUBNET_FULL: &str = "InsufficientFreeAddressesInSubnet";
 const SPOT_NOT_SET_UP: &str = "AuthFailure.ServiceLinkedRoleCreationNotPermitted";
 const CODES_SHOWN: usize = 3;
@@ -89,6 +90,7 @@ fn instance(launch: &Launch, id: &str, chosen: &Override) -> Option<Instance> {
         },
         reservation: launch.reservation.as_deref().map(str::to_owned),
         image_id: template.data.as_ref()?.image_id.clone(),
+        clusters: vec![launch.class.access.name.clone()],
         launch_id: None,
         launched: None,
         phase: Phase::Pending("pending".to_owned()),

@@ -18,6 +18,9 @@ use crate::node_class::{ResolvedClass, Tags};
 /// A claim that requests it is launched with Nitro Enclaves on.
 const NITRO_SANDBOX: &str = "eks.amazonaws.com/nitro-sandbox";
 
+/// In one fleet.
+const MOST_TEMPLATES: usize = 50;
+
 /// Each template, with what may be launched from it. `targets` have one capacity type, siting and reservation.
 pub fn templates(
     claim: &NodeClaim,
@@ -37,6 +40,7 @@ pub fn templates(
             None => groups.push((key, vec![target.into()])),
         }
     }
+    groups.truncate(MOST_TEMPLATES);
 
     let mut labels = labels_before_launch(claim);
     labels.insert(label::CAPACITY_TYPE.to_owned(), offering.capacity_type.to_string());

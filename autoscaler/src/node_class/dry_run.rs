@@ -44,6 +44,7 @@ impl DryRun {
         let template = launch::template_for_dry_run(class, &tags)?;
         let name = template.name.clone().unwrap_or_default();
         shared.templates.keep(&name);
+        tags.insert(tag::LAUNCH_ID.to_owned(), POOL.to_owned());
         let attempt = async || {
             let Some((instance_type, image, subnet)) = likely_launch(shared, class) else { return Ok(None) };
             let security_groups = class.security_group_ids.clone();

@@ -52,6 +52,7 @@ use crate::workers::Worker;
 pub const WAITING: &str = "DependenciesNotReady";
 /// How often a slow pass looks whether its class has been edited or deleted.
 const GLANCE: Duration = Duration::from_secs(3);
+const MOST_TAGS: usize = 45;
 
 pub const KIND: KindName = KindName { group: CLASS_GROUP, kind: CLASS_KIND };
 
@@ -161,6 +162,11 @@ impl ClassWorker {
     ) -> Result<Option<Arc<ResolvedClass>>, Fault> {
         let previous = self.resolved.take();
         let settings = settings::read(&class.spec, &shared.options, shared.cloud.region())?;
+        if class.spec.tags.len() > MOST_TAGS {
+            let why =
+                format!("spec.tags can have {MOST_TAGS} keys, since EC2 takes 50 and a launch adds its own");
+            return Err(Fault::new("InvalidSpec", why));
+        }
         let access = self.lookups.access().cloned().unwrap_or_default();
         user_data::render(&class.spec, &access, &user_data::Registration::default())?;
         if access.is_ipv6() && settings.family.is_windows() {

@@ -56,11 +56,12 @@ pub fn read(pool: &NodePool, features: Features) -> Result<Settings, Fault> {
     if spec.replicas.is_some() && !features.static_capacity {
         return Err(Fault::gate_is_off("StaticCapacity").at("spec.replicas"));
     }
-    if pool.name_any().len() > LONGEST_LABEL {
-        return Err(invalid(
-            "metadata.name",
-            format!("it becomes a label, so it can have {LONGEST_LABEL} characters"),
-        ));
+    let labels = [
+        ("metadata.name", &pool.name_any()),
+        ("spec.template.spec.nodeClassRef.name", &template.node_class_ref.name),
+    ];
+    if let Some((place, _)) = labels.iter().find(|(_, name)| name.len() > LONGEST_LABEL) {
+        return Err(invalid(place, format!("it becomes a label, so it can have {LONGEST_LABEL} characters")));
     }
     let metadata = spec.template.metadata.iter();
     if let Some(key) =

@@ -52,7 +52,7 @@ async fn keep_replicas(shared: &Shared) {
     let now = Timestamp::now();
     let replicas::Balance { missing, surplus } = replicas::balance(&shared.cluster(), now);
     let removals = futures::stream::iter(surplus).for_each_concurrent(WRITES_AT_ONCE, |claim| async move {
-        match shared.delete(&*claim).await {
+        match shared.retire(&claim).await {
             Ok(()) => {
                 shared.note(&claim.object_ref(&()), "ScaledDown", "its pool has more nodes than replicas")
             }

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: No replica of keelson is acting
           description: No node is launched and no AWS resource is changed. See whether the pods run, and read their logs.
+      - alert: KeelsonHoldsDeletions
+        expr: keelson_deletions_held{job="keelson"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} deletions wait for a person"
+          description: Unusually many were asked for at once. Their Events with the reason TooManyDeletions say how to go on.
       - alert: KeelsonReplicaIsDown
         expr: up{job="keelson"} == 0
         for: 15m

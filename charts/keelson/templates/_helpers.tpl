@@ -56,6 +56,8 @@ labels:
 {{- $values := .Values -}}
 {{- /* `helm upgrade --reuse-values` brings no defaults for values that the older chart lacked. */ -}}
 {{- $rivals := $values.rivals | default dict -}}
+{{- $tenancy := $values.tenancy | default dict -}}
+{{- if and $tenancy.trustedNamespaces (not $tenancy.strict) }}{{ fail "tenancy.trustedNamespaces needs tenancy.strict" }}{{ end -}}
 {{- $flags := dict
   "cluster-name" (required "settings.clusterName is required: add --set settings.clusterName=<the EKS cluster's name>" $values.settings.clusterName)
   "aws-region" (required "aws.region is required: add --set aws.region=<a region such as us-east-1>" $values.aws.region)
@@ -80,6 +82,9 @@ labels:
   "metrics-addr" (printf "0.0.0.0:%d" (int $values.deployment.containerPort))
   "log-level" $values.log.level
   "deletion-policy" $values.deletionPolicy
+  "max-deletions" $values.maxDeletions
+  "strict-tenancy" ($tenancy.strict | default "")
+  "trusted-namespaces" (join "," $tenancy.trustedNamespaces)
   "enable-field-export-reconciler" $values.fieldExport.enabled
   "reconcile-default-resync-seconds" $values.reconcile.defaultResyncPeriod
   "reconcile-default-max-concurrent-syncs" $values.reconcile.defaultMaxConcurrentSyncs

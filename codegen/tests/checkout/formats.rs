@@ -146,3 +146,11 @@ fn a_broken_model_is_refused_with_the_place_and_the_nearest_name() {
         assert_has(&format!("{:#}", model::parse(&model.replace(right, wrong), None).unwrap_err()), &[why]);
     }
 }
+
+#[test]
+fn a_fuzzed_model_is_refused_or_names_only_shapes_that_it_has() {
+    keelson_fuzz::fuzz(&[SMITHY, BOTOCORE], 1500, |text| {
+        let Ok(model) = model::parse(text, Some(PAGINATORS)) else { return };
+        assert!(members(&model).values().all(|meaning| !meaning.is_empty()));
+    });
+}

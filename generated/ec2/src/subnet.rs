@@ -213,7 +213,7 @@ pub static KIND: Kind = Kind {
     used_by: &[],
     before_delete: &[],
     delete: Request { operation: "DeleteSubnet", input: &[("subnetID", Source::Id)] },
-    not_found: &["InvalidSubnetID.NotFound"],
+    not_found: &["InvalidSubnetID.NotFound", "InvalidSubnetId.NotFound"],
     natural_key: &[],
     failures: None,
     states: Some(States {
@@ -222,7 +222,7 @@ pub static KIND: Kind = Kind {
         awaiting: &[],
         leaving: &[],
         gone: &[],
-        failed: &[],
+        failed: &["failed", "failed-insufficient-capacity"],
         why: None,
         busy: &[],
         retry: &[],

@@ -18,6 +18,8 @@ pub struct Question<'a> {
     pub kind: &'static Kind,
     pub labels: &'a Labels,
     pub namespace: &'a Namespace,
+    /// It gets only a role that is meant for its namespace, and never the controller's own.
+    pub is_tenant: bool,
     /// The object's own annotation.
     pub region: Option<&'a str>,
     /// Where the resource is, or may be after a create.
@@ -40,6 +42,18 @@ pub fn is_region(text: &str) -> bool {
     (1..=40).contains(&text.len()) && text.chars().all(|it| matches!(it, 'a'..='z' | '0'..='9' | '-'))
 }
 
+/// A region becomes part of a host name, and `ec2.s3.amazonaws.com` is somebody's bucket.
+fn is_aws_region(text: &str) -> bool {
+    let is_word = |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_lowercase());
+    let parts: Vec<_> = text.split('-').collect();
+    let [area, words @ .., number] = &parts[..] else { return false };
+    is_region(text)
+        && area.len() <= 4
+        && !words.is_empty()
+        && words.iter().chain([area]).all(is_word)
+        && number.parse::<u8>().is_ok()
+}
+
 pub fn check_endpoint(url: &str, allow_unsafe: bool) -> Result<(), &'static str> {
     match url.split_once("://") {
         Some((_, host)) if host.is_empty() || host.contains(char::is_whitespace) => Err("has no valid host"),
@@ -56,6 +70,13 @@ impl Question<'_> {
             Some((role, message)) => (Some(role), Some(message)),
             None => (self.mapped_role(policy, known)?, None),
         };
+        if self.is_tenant && role.is_none() {
+            return Err(no_role(
+                "--strict-tenancy is on, so its namespace needs a role of its own, or to be among \
+                 --trusted-namespaces"
+                    .to_owned(),
+            ));
+        }
         let account = role.as_ref().map_or(self.home_account, |role| &role.account.id);
         if let Some(settled) = self.settled_account.filter(|settled| *settled != account) {
             let chosen =
@@ -66,6 +87,11 @@ impl Question<'_> {
         }
         let endpoint = self.of_namespace(NAMESPACE_ENDPOINT);
         if let Some(url) = endpoint {
+            if self.is_tenant {
+                return Err(
+                    invalid(NAMESPACE_ENDPOINT, url, "is not used, because --strict-tenancy is on").into()
+                );
+            }
             check_endpoint(url, policy.unsafe_endpoints)
                 .map_err(|why| invalid(NAMESPACE_ENDPOINT, url, why))?;
         }
@@ -88,7 +114,7 @@ impl Question<'_> {
             (NAMESPACE_REGION, self.of_namespace(NAMESPACE_REGION)),
         ];
         match sources.into_iter().find_map(|(place, region)| Some((place, region?))) {
-            Some((place, region)) if !is_region(region) => {
+            Some((place, region)) if region != self.home_region && !is_aws_region(region) => {
                 Err(invalid(place, region, "is not a region such as us-east-1"))
             }
             named => Ok(named.map_or(self.home_region, |(_, region)| region).to_owned()),
@@ -105,8 +131,9 @@ impl Question<'_> {
             namespace: &self.namespace.name,
             namespace_labels: &self.namespace.labels,
         };
-        let matching: Vec<_> =
+        let mut matching: Vec<_> =
             known.selectors.all()?.values().filter(|it| it.spec.matches(candidate)).collect();
+        matching.retain(|selector| !(self.is_tenant && selector.spec.goes_by_labels_alone()));
         let [selector] = matching[..] else {
             let names: Vec<_> = matching.iter().map(|selector| selector.name_any()).collect();
             let several = format!("the IAMRoleSelectors {} all match, and only one may", names.join(", "));
@@ -137,10 +164,9 @@ impl Question<'_> {
             }
             _ => {}
         }
-        let Some(account) = named.or(self.account_in_status.filter(|account| *account != self.home_account))
-        else {
-            return Ok(None);
-        };
+        let stored =
+            self.account_in_status.filter(|account| *account != self.home_account && !self.is_tenant);
+        let Some(account) = named.or(stored) else { return Ok(None) };
         let role = if policy.role_maps { self.look_up(policy, known, ACCOUNT_MAP, account)? } else { None };
         match role {
             Some(role) if role.account.id == account => Ok(Some(role)),
@@ -187,6 +213,8 @@ mod tests {
 
     const HOME: &str = "000000000000";
     const OTHER: &str = "111111111111";
+    /// Marks the namespace as a tenant's.
+    const TENANT: &str = "tenant";
     const MAPS: Policy = Policy {
         role_maps: true,
         teams: false,
@@ -222,6 +250,7 @@ mod tests {
             kind: &WIDGET,
             labels: &Labels::new(),
             namespace: &Namespace { annotations: pairs(namespace), ..Namespace::default() },
+            is_tenant: namespace.iter().any(|(name, _)| *name == TENANT),
             region: own[0],
             settled_region: own[1],
             settled_account: own[2],
@@ -241,12 +270,14 @@ mod tests {
     #[test]
     fn the_region_in_status_outranks_the_object_which_outranks_its_namespace() {
         let region = |namespace, own| ask(MAPS, &Content::default(), namespace, own);
-        let default = [(NAMESPACE_REGION, "c")];
-        assert_eq!(region(&default, [Some("b"), Some("a"), None]), "a own");
-        assert_eq!(region(&default, [Some("b"), None, None]), "b own");
-        assert_eq!(region(&default, [None; 3]), "c own");
+        let (default, own) = ([(NAMESPACE_REGION, "eusc-de-east-1")], Some("us-gov-west-1"));
+        assert_eq!(region(&default, [own, Some("eu-west-1"), None]), "eu-west-1 own");
+        assert_eq!(region(&default, [own, None, None]), "us-gov-west-1 own");
+        assert_eq!(region(&default, [None; 3]), "eusc-de-east-1 own");
         assert_eq!(region(&[], [None; 3]), "home own");
-        assert!(region(&[], [Some("evil.example/"), None, None]).contains("is not a region"));
+        for host in ["evil.example/", "s3", "s3-us-west-2", "s3-website-us-east-1", "compute-1"] {
+            assert!(region(&[], [Some(host), None, None]).contains("is not a region"), "{host}");
+        }
         assert!(region(&[(NAMESPACE_ENDPOINT, "http://host")], [None; 3]).contains("--allow-unsafe"));
     }
 
@@ -276,6 +307,52 @@ mod tests {
             let answer = ask(policy, &maps(), namespace, [None, None, stored]);
             assert!(answer.contains(says), "{answer}");
         }
+    }
+
+    #[test]
+    fn a_tenant_gets_the_role_of_its_namespace_and_no_other() {
+        let (tenant, mapped) = ((TENANT, ""), (NAMESPACE_ACCOUNT, OTHER));
+        assert!(ask(MAPS, &maps(), &[tenant, mapped], [None; 3]).ends_with("role/plain"));
+        for (namespace, in_status) in [
+            (&[tenant][..], None),
+            (&[tenant], Some(OTHER)),
+            (&[tenant, (NAMESPACE_ACCOUNT, HOME)], None),
+            (&[tenant, mapped, (NAMESPACE_ENDPOINT, "https://host")], None),
+        ] {
+            let answer = ask(MAPS, &maps(), namespace, [None, None, in_status]);
+            assert!(answer.contains("--strict-tenancy"), "{answer}");
+        }
+    }
+
+    #[test]
+    fn a_label_alone_gives_a_tenant_no_role() {
+        let role = |namespaces: serde_json::Value, is_tenant| {
+            let spec = serde_json::json!({
+                "arn": arn("a"), "resourceLabelSelector": {"matchLabels": {"role": "a"}}, "namespaceSelector": namespaces,
+            });
+            let selector = IAMRoleSelector::new("s", serde_json::from_value(spec).unwrap());
+            let known = Content {
+                selectors: Known::Listed([("s".to_owned(), selector)].into()),
+                ..Content::default()
+            };
+            let question = Question {
+                kind: &WIDGET,
+                labels: &pairs(&[("role", "a")]),
+                namespace: &Namespace { name: "team".into(), ..Namespace::default() },
+                is_tenant,
+                region: None,
+                settled_region: None,
+                settled_account: None,
+                account_in_status: None,
+                home_region: "home",
+                home_account: HOME,
+            };
+            question
+                .answer(Policy { selectors: true, ..Policy::default() }, &known)
+                .is_ok_and(|it| it.selected.is_some())
+        };
+        assert_eq!([false, true].map(|is_tenant| role(serde_json::Value::Null, is_tenant)), [true, false]);
+        assert!(role(serde_json::json!({"names": ["team"]}), true));
     }
 
     #[test]

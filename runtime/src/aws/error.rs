@@ -13,6 +13,9 @@ use super::transport::NotConnected;
 use crate::util::{root_cause, shorten, sources};
 
 const MESSAGE_LIMIT: usize = 600;
+/// A new role or profile takes seconds to be known everywhere, and is called invalid until then.
+const NOT_YET_IN_IAM: [&str; 3] =
+    ["Invalid IAM Instance Profile", "has no associated IAM Roles", "Invalid principal in policy"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cause {
@@ -63,7 +66,13 @@ impl Cause {
     fn of(status: u16, code: &str) -> Self {
         let any = |parts: &[&str]| parts.iter().any(|part| code.contains(part));
         if status == 429
-            || any(&["RequestLimitExceeded", "Throttl", "TooManyRequests", "ConcurrentModification"])
+            || any(&[
+                "RequestLimitExceeded",
+                "Throttl",
+                "TooManyRequests",
+                "ConcurrentModification",
+                "ConcurrentTagAccess",
+            ])
         {
             Self::Throttled
         } else if any(&["UnauthorizedOperation", "AccessDenied", "AuthFailure."]) {
@@ -77,7 +86,10 @@ impl Cause {
             "UnrecognizedClient",
         ]) {
             Self::Credentials
-        } else if any(&["LimitExceeded", "Insufficient"]) {
+        } else if code == "FilterLimitExceeded" {
+            Self::Invalid
+        } else if any(&["LimitExceeded", "Insufficient", "CountExceeded", "CapacityExceeded", "TooManyTags"])
+        {
             Self::Quota
         } else if status >= 500 || code.is_empty() {
             Self::Unavailable
@@ -116,7 +128,11 @@ impl Failure {
     pub fn answered(status: u16, code: &str, message: &str) -> Self {
         // EC2 gives the code of bad credentials also for an image or snapshot that is not shared.
         let is_unshared = code == "AuthFailure" && message.starts_with("Not authorized for");
-        let cause = if is_unshared { Cause::Rejected } else { Cause::of(status, code) };
+        let cause = match Cause::of(status, code) {
+            _ if is_unshared => Cause::Rejected,
+            Cause::Invalid if NOT_YET_IN_IAM.iter().any(|words| message.contains(words)) => Cause::NotFound,
+            cause => cause,
+        };
         // The encoded part differs on every call, and would make conditions flap.
         let message = message.split("Encoded authorization failure message").next().unwrap_or_default();
         Self {
@@ -233,6 +249,22 @@ impl Error for AwsError {}
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn codes_that_look_like_others_have_their_own_cause() {
+        for (code, message, cause) in [
+            ("ConcurrentTagAccess", "", Cause::Throttled),
+            ("FilterLimitExceeded", "", Cause::Invalid),
+            ("MaxSpotInstanceCountExceeded", "", Cause::Quota),
+            (
+                "InvalidParameterValue",
+                "Value (p) is invalid. Invalid IAM Instance Profile name",
+                Cause::NotFound,
+            ),
+        ] {
+            assert_eq!(Failure::answered(400, code, message).cause, cause, "{code}");
+        }
+    }
 
     #[test]
     fn codes_are_sorted_by_what_the_user_must_do() {

@@ -36,13 +36,17 @@ impl Limits {
 }
 
 fn quota(operation: Operation) -> Quota {
-    let (burst, per_second) = match (operation.name, operation.effect) {
-        (_, Effect::Read) => (100, 20),
-        ("RunInstances", _) => (5, 2),
-        ("CreateTags" | "DeleteTags", _) => (100, 10),
-        ("TerminateInstances", _) => (100, 5),
-        _ => (50, 5),
+    let (burst, per_minute) = match (operation.name, operation.effect) {
+        (_, Effect::Read) => (100, 1200),
+        ("RunInstances", _) => (5, 120),
+        ("CreateTags" | "DeleteTags", _) => (100, 600),
+        ("TerminateInstances", _) => (100, 300),
+        ("CreateVpcEndpoint" | "ModifyVpcEndpoint" | "DeleteVpcEndpoints", _) => (4, 18),
+        (name, _) if name.ends_with("NatGateway") || name.contains("VpcEndpointServiceConfiguration") => {
+            (10, 60)
+        }
+        _ => (50, 300),
     };
     let positive = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
-    Quota::per_second(positive(per_second)).allow_burst(positive(burst))
+    Quota::per_minute(positive(per_minute)).allow_burst(positive(burst))
 }

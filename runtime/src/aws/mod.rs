@@ -27,6 +27,7 @@ use self::limits::Limits;
 pub use self::role::RoleArn;
 use self::role::Session;
 use crate::accounts::Place;
+use crate::fence::Fence;
 use crate::metrics::Metrics;
 
 /// No attempt starts later than this after the call began, so by default a call ends within 50 seconds.
@@ -129,6 +130,13 @@ impl Aws {
     /// places that are reached from it.
     pub fn read_only(&self) -> Self {
         Self::at_home(self.config().clone(), self.0.tuning.clone(), self.0.metrics.clone(), true)
+    }
+
+    /// The same, where nothing is sent once the fence has closed.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        let mut config = self.config().to_builder();
+        config.set_http_client(self.config().http_client().map(|client| transport::fenced(client, fence)));
+        Self::at_home(config.build(), self.0.tuning.clone(), self.0.metrics.clone(), self.0.is_read_only)
     }
 
     pub fn is_read_only(&self) -> bool {

@@ -11,7 +11,7 @@ use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 use aws_smithy_runtime_api::client::http::{
-    HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
+    HttpClient, HttpConnector, HttpConnectorFuture, SharedHttpClient, SharedHttpConnector, http_client_fn,
 };
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::result::ConnectorError;
@@ -23,6 +23,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::config::{SettingError, variable};
+use crate::fence::Fence;
 use crate::util::{lock, root_cause, sources};
 
 const MAX_BUNDLE_BYTES: u64 = 4 << 20;
@@ -43,6 +44,15 @@ struct Proxy {
 struct Explaining {
     connector: Connector,
     proxy: Option<Arc<Proxy>>,
+}
+
+#[derive(Debug)]
+struct Fenced(SharedHttpConnector, Fence);
+
+pub(super) fn fenced(client: SharedHttpClient, fence: Fence) -> SharedHttpClient {
+    http_client_fn(move |settings, components| {
+        SharedHttpConnector::new(Fenced(client.http_connector(settings, components), fence.clone()))
+    })
 }
 
 /// A client by `HTTPS_PROXY`, `NO_PROXY` and `AWS_CA_BUNDLE`.
@@ -132,6 +142,16 @@ fn host_of(entry: &str) -> &str {
     match entry.split_once(':') {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => entry,
+    }
+}
+
+impl HttpConnector for Fenced {
+    /// Only reads have no body.
+    fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
+        if let Some(content) = request.body().bytes().filter(|content| !content.is_empty()) {
+            *request.body_mut() = self.1.body(content.to_vec().into());
+        }
+        self.0.call(request)
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Entry {
     pub unsteady: Option<String>,
     pub deleting: bool,
     pub paused: bool,
+    /// Its status may be forged, so it has no say over objects of other namespaces.
+    pub is_tenant: bool,
     /// What it asks for that only one resource can have at a time, such as a subnet of an ACL.
     pub lists: Vec<Listed>,
 }
@@ -45,6 +47,11 @@ pub enum Needs {
 }
 
 impl Entry {
+    /// `own` is this entry's key.
+    pub(super) fn has_a_say(&self, own: &ObjectKey, over: &ObjectKey) -> bool {
+        own.kind == over.kind && (!self.is_tenant || own.namespace == over.namespace)
+    }
+
     /// The ID of its resource, or why that cannot be used. `key` is its own.
     pub(crate) fn usable_id(&self, key: &ObjectKey, needs: Needs) -> Result<String, Problem> {
         let not_ready = |why: &str| Err(Problem::new(Reason::ReferenceNotReady, format!("{key} {why}")));

@@ -251,7 +251,8 @@ impl Directory {
         let mut content = lock(&self.0);
         let has_it = |key: &ObjectKey, entry: &Entry| {
             let named = entry.held.as_deref().map_or(tagged == Some(&entry.uid), |own| own == id);
-            (entry.owns && named) || content.reserved.get(key).is_some_and(|reserved| reserved == id)
+            (entry.owns && named && entry.has_a_say(key, object))
+                || content.reserved.get(key).is_some_and(|reserved| reserved == id)
         };
         let mut others = content.entries.iter().filter(|(key, _)| key.kind == object.kind && *key != object);
         if let Some((owner, _)) = others.find(|(key, entry)| has_it(key, entry)) {

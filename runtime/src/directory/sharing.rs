@@ -10,7 +10,10 @@ impl Directory {
         let content = lock(&self.0);
         let own = content.entries.get(object)?;
         let claims = |(key, entry): &(&ObjectKey, &Entry)| {
-            entry.id.as_deref() == Some(id) && entry.owns && key.kind == object.kind && entry.home == own.home
+            entry.id.as_deref() == Some(id)
+                && entry.owns
+                && entry.has_a_say(key, object)
+                && entry.home == own.home
         };
         let entries = content.entries.iter().map(|(key, entry)| (key, &**entry));
         let first = entries.filter(claims).min_by_key(|(key, it)| (it.deleting, it.created, *key));
@@ -66,10 +69,11 @@ impl Content {
     ) -> impl Iterator<Item = &'a ObjectKey> {
         let home = self.entries.get(object).and_then(|own| own.home.as_ref());
         let peers = self.entries.iter().filter(move |(key, entry)| {
-            entry.lists.iter().any(&chosen)
-                && key.kind == object.kind
+            !entry.lists.is_empty()
+                && entry.has_a_say(key, object)
                 && *key != object
                 && (key.namespace == object.namespace || (home.is_some() && entry.home.as_ref() == home))
+                && entry.lists.iter().any(&chosen)
         });
         peers.map(|(key, _)| key)
     }
@@ -112,6 +116,23 @@ mod tests {
 
     fn in_account(account: &str) -> Entry {
         Entry { owns: true, home: Some((account.into(), "r".into())), ..Entry::default() }
+    }
+
+    #[test]
+    fn what_a_tenant_says_it_has_counts_only_in_its_own_namespace() {
+        let directory = Directory::default();
+        let claims = |id: &str| Entry { id: Some(id.into()), held: Some(id.into()), ..in_account("1") };
+        let (victim, neighbour, forger) = (key("blue", "a"), key("red", "b"), key("red", "a"));
+        directory
+            .publish(&forger, Entry { is_tenant: true, lists: vec![Listed::Id("i".into())], ..claims("w") });
+        directory.publish(&victim, Entry { deleting: true, ..claims("w") });
+        directory.publish(&neighbour, Entry { is_tenant: true, ..claims("other") });
+        assert_eq!(directory.earlier_owner(&victim, "w"), None);
+        assert_eq!(
+            (directory.other_lister(&victim, "i"), directory.reserve(&victim, "w", None)),
+            (None, Ok(()))
+        );
+        assert_eq!(directory.other_lister(&neighbour, "i"), Some(forger));
     }
 
     #[test]

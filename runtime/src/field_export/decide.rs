@@ -20,11 +20,12 @@ pub struct Export {
 }
 
 impl Export {
+    /// `border` is what keeps it from writing to another namespace, if anything does.
     pub fn new(
         spec: &FieldExportSpec,
         namespace: &str,
         name: &str,
-        cross_namespace: bool,
+        border: Option<&str>,
     ) -> Result<Self, Problem> {
         let invalid = |place: &str, why: &str| Problem::new(Reason::InvalidSpec, why).at(place);
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
@@ -52,11 +53,8 @@ impl Export {
                 "must be at most 253 letters, digits, dots, dashes and underscores",
             ));
         }
-        if export.namespace != namespace && !cross_namespace {
-            return Err(invalid(
-                "spec.to.namespace",
-                "is another namespace, which needs --enable-cross-namespace",
-            ));
+        if let Some(border) = border.filter(|_| export.namespace != namespace) {
+            return Err(invalid("spec.to.namespace", &format!("is another namespace, and {border}")));
         }
         Ok(export)
     }
@@ -92,7 +90,12 @@ mod tests {
     fn export(path: &str, to: Value, cross_namespace: bool) -> Result<Export, Problem> {
         let spec =
             json!({"from": {"resource": {"group": "g", "kind": "K", "name": "n"}, "path": path}, "to": to});
-        Export::new(&serde_json::from_value(spec).unwrap(), "team", "one", cross_namespace)
+        Export::new(
+            &serde_json::from_value(spec).unwrap(),
+            "team",
+            "one",
+            (!cross_namespace).then_some("that is off"),
+        )
     }
 
     #[test]

@@ -31,6 +31,7 @@ use crate::problem::{Problem, Reason, Remedy};
 use crate::reconcile::Scope;
 use crate::rivals::{Presence, Rivalry};
 use crate::supervisor::{Started, Unit, UnitError};
+use crate::tenancy::Tenancy;
 use crate::watch::{self, Event};
 use crate::{Context, convert, verdict};
 
@@ -48,6 +49,7 @@ pub struct Settings {
     pub rivals: BTreeMap<&'static str, Rivalry>,
     pub scope: Scope,
     pub cross_namespace: bool,
+    pub tenancy: Tenancy,
     pub resync: Duration,
 }
 
@@ -57,7 +59,8 @@ struct Exporter {
     outline: Arc<Outline>,
 }
 
-pub fn unit(context: Context, settings: Settings) -> Unit {
+pub fn unit(context: Context, mut settings: Settings) -> Unit {
+    settings.tenancy.trust(&context.namespace);
     Unit::new(UNIT, vec![FieldExport::crd_name().to_owned()], move |started| {
         let outline = started.outline(FieldExport::crd_name());
         run(Arc::new(Exporter { context: context.clone(), settings: settings.clone(), outline }), started)
@@ -185,7 +188,8 @@ impl Exporter {
         let unknown =
             || Problem::new(Reason::InvalidSpec, "is not a kind of its group").at("spec.from.resource.kind");
         let (kind, key) = self.source(raw).ok_or_else(unknown)?;
-        let export = Export::new(&spec, &key.namespace, &raw.name_any(), self.settings.cross_namespace)?;
+        let border = self.settings.tenancy.border(&key.namespace, self.settings.cross_namespace);
+        let export = Export::new(&spec, &key.namespace, &raw.name_any(), border)?;
 
         let source =
             kubernetes::get(&key.to_string(), &self.api(&key.namespace, &kind.api_resource()), &key.name)

@@ -216,4 +216,15 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn fuzzed_queries_run_or_get_a_short_error() {
+        let samples = [r#".a.list[] | select(.key == "Name") | .n"#, r#".["a"]."x/y"?"#, ".a.list[-1][]"];
+        keelson_fuzz::fuzz(&samples, 3000, |text| match text.parse::<Query>() {
+            Ok(query) => assert!(
+                query.first(&object()).is_none_or(|it| it.to_string().len() <= object().to_string().len())
+            ),
+            Err(why) => assert!(why.len() < 200),
+        });
+    }
 }

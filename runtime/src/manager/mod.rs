@@ -19,8 +19,8 @@ pub(crate) use self::recording::Recording;
 pub use self::resource::{Phase, Resource};
 use crate::aws::{AwsError, Cause, Effect, Failure, Operation, Service};
 use crate::kind::Kind;
-use crate::path;
 use crate::plan::{Call, Inputs, is_stand_in};
+use crate::{path, secret};
 
 /// For a kind that is read singly. The others wait here, where no deadline runs, and not for a rate limit.
 const READS_AT_ONCE: usize = 8;
@@ -57,7 +57,10 @@ impl Sender {
             let part = |name: &str| failure[name].as_str().unwrap_or_default();
             Err(Failure::answered(400, part("code"), part("message")))
         };
-        self.service.aws().call(operation, attempt).await
+        self.service.aws().call(operation, attempt).await.map_err(|mut error| {
+            error.message = secret::without_user_data(&error.message, input);
+            error
+        })
     }
 
     fn read(&self, name: &'static str) -> Operation {

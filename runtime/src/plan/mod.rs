@@ -27,6 +27,7 @@ pub use self::edits::{Edit, edits};
 pub use self::forecast::{Assumed, is_stand_in, newborn, stand_in};
 pub use self::observed::spec_of;
 pub use self::request::{Call, Inputs};
+pub(crate) use self::set::ITEM_LIMIT;
 use self::set::Items;
 use crate::kind::{Change, Field, Kind, Request, Scope, Switch, is_among};
 use crate::manager::Resource;

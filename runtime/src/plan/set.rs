@@ -13,7 +13,7 @@ use crate::problem::{Problem, Reason};
 use crate::util::shorten;
 
 /// Above every quota that EC2 grants for rules, routes, entries and tags.
-const ITEM_LIMIT: usize = 2000;
+pub(crate) const ITEM_LIMIT: usize = 2000;
 /// The lowest limit of the calls that take lists, which is that of a prefix list's entries.
 const ITEMS_PER_CALL: usize = 100;
 

@@ -9,7 +9,7 @@ use super::existence::Existence;
 use super::object::annotation::{ADOPTED, ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_ONLY};
 use super::pass::{Pass, Stop};
 use super::report::Sighting;
-use super::{converge, record, tags};
+use super::{confinement, converge, record, tags};
 use crate::directory::Entry;
 use crate::manager::{Phase, Resource};
 use crate::problem::{Problem, Reason};
@@ -48,6 +48,7 @@ impl Pass<'_> {
                 Policy::AdoptOrCreate => Ok(()),
             };
         };
+        self.confine(&resource)?;
         let (context, key) = (&self.shared.context, self.object().key());
         adoption::refuse_foreign(&resource, &context.cluster_name, &self.shared.settings.scope)?;
         let held =
@@ -128,6 +129,7 @@ impl Pass<'_> {
                 self.shared.manager.get(&id).await?.ok_or_else(|| missing(&id))?
             }
         };
+        self.confine(&resource)?;
         let unmarked = adoption.filter(|_| !self.object().is_adopted() && adoption::is_live(&resource));
         let fills = unmarked.as_ref().is_some_and(|adoption| adoption.policy == Policy::Adopt);
         self.shared.manager.look_up(&mut resource, |_| fills).await?;
@@ -146,6 +148,7 @@ impl Pass<'_> {
     /// A finalizer and an ID can be copied, as by a restore into a second cluster, and ACK let two objects
     /// adopt one resource. The owner that the tags name then wins, and without tags the older object.
     pub(super) fn refuse_if_another_owns(&self, resource: &Resource) -> Result<(), Problem> {
+        self.confine(resource)?;
         let (context, directory) = (&self.shared.context, &self.shared.context.directory);
         let owner = match resource.tag(tags::UID) {
             Some(uid) if uid == self.object().uid() => None,
@@ -162,6 +165,13 @@ impl Pass<'_> {
         owner.map_or(Ok(()), |owner| {
             Err(Problem::new(Reason::NotOwned, format!("{} belongs to {owner}", resource.id)))
         })
+    }
+
+    fn confine(&self, resource: &Resource) -> Result<(), Problem> {
+        if !self.is_tenant() {
+            return Ok(());
+        }
+        confinement::refuse_resource_of_others(self.object(), resource, &self.shared.context.cluster_name)
     }
 
     /// `adopt` has taken a resource by this ID before, and what has the ID now is another.

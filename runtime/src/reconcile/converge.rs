@@ -10,7 +10,7 @@ use super::object::annotation::ADOPTION_POLICY;
 use super::pass::{Pass, Stop};
 use super::record::Record;
 use super::report::Sighting;
-use super::tags;
+use super::{restored, tags};
 use crate::aws::Cause;
 use crate::kind::Kind;
 use crate::manager::{Phase, Resource};
@@ -41,7 +41,7 @@ impl Pass<'_> {
                 Existence::Namesake(id) if self.object().kind.naming.is_some() => {
                     return Err(self.clash(&id, &asked).await?.into());
                 }
-                Existence::Namesake(id) => return Err(namesake(&id).into()),
+                Existence::Namesake(id) => return Err(restored::namesake(self.object(), &id).into()),
                 Existence::Found { resource, twins } => {
                     let wrote = self.update(&asked, resource).await?;
                     // Only once status holds the survivor's ID, so that no later pass keeps the other.
@@ -110,6 +110,7 @@ impl Pass<'_> {
             }
             return Err(problem.into());
         }
+        restored::allow_create(self.object(), self.shared.settings.consistency_window, record.time)?;
         let ended_early = self.pace_replacement(lost.as_deref(), last.as_ref())?;
 
         let shared = self.shared;
@@ -141,8 +142,10 @@ impl Pass<'_> {
                         first.unwrap_or_default()
                     );
                 }
-                // The refusal of a repeated token says nothing about the first time it was sent.
-                if !error.in_doubt && last.is_none_or(|last| last.token != record.token) {
+                // The refusal of a repeated token says nothing about the first time it was sent, unless it
+                // is that what was made then has ended.
+                let is_spent = error.code == "IdempotentInstanceTerminated";
+                if is_spent || (!error.in_doubt && last.is_none_or(|last| last.token != record.token)) {
                     self.amend(&Record { refused: true, ..record }).await?;
                 }
                 let about_the_request =
@@ -267,15 +270,6 @@ impl Pass<'_> {
         let_go.iter().for_each(|item| directory.wake_other_listers(&key, item));
         Ok(wrote)
     }
-}
-
-fn namesake(id: &str) -> Problem {
-    let why = format!(
-        "{id} has the tags of this object or of an earlier one of its name. To take it over, set {ADOPTION_POLICY}: \
-         adopt-or-create. To create a new resource beside it, remove its tag {}",
-        tags::OBJECT
-    );
-    Problem::new(Reason::NotOwned, why)
 }
 
 pub(super) fn not_ready(kind: &Kind, resource: &Resource) -> Option<Problem> {

@@ -1,5 +1,6 @@
 //! Ending the resource of an object that is being deleted. The finalizer stays until it is really gone.
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::existence::Existence;
@@ -7,6 +8,7 @@ use super::pass::{Pass, Stop};
 use super::report::Sighting;
 use super::{DeletionPolicy, brakes};
 use crate::aws::Cause;
+use crate::breaker::{self, Deletion};
 use crate::crds;
 use crate::directory::ObjectKey;
 use crate::kind::Change;
@@ -85,6 +87,7 @@ impl Pass<'_> {
         }
         let step = format!("delete {}", resource.id);
         self.refuse_if_paused(&step)?;
+        self.ask_breaker().await?;
         let cycle = self.wait_for_referrers()?;
         let deleted = {
             let shared = self.shared;
@@ -93,6 +96,7 @@ impl Pass<'_> {
             self.confirm_annotations().await?;
             self.look_around().await?;
             self.refuse_if_paused(&step)?;
+            self.ask_breaker().await?;
             self.wait_for_users(&mut resource).await?;
             self.detach(&mut resource, &cycle).await?;
             let annotations = json!(self.object().raw.metadata.annotations);
@@ -116,6 +120,26 @@ impl Pass<'_> {
                 Err(error.into())
             }
         }
+    }
+
+    async fn ask_breaker(&mut self) -> Result<(), Stop> {
+        if self.shared.rehearsal.is_some() {
+            return Ok(());
+        }
+        let (context, object) = (&self.shared.context, self.object());
+        let deletion = Deletion {
+            key: object.uid(),
+            asked: object.raw.metadata.deletion_timestamp.as_ref().map_or_else(Timestamp::now, |time| time.0),
+            was_held: object.annotation(breaker::HELD) == Some(object.uid()),
+        };
+        let allowance = self.system.annotations.get(breaker::ALLOW_UNTIL).map(String::as_str);
+        let Err(problem) = context.breaker.admit(deletion, &context.namespace, allowance) else {
+            return Ok(());
+        };
+        if !deletion.was_held {
+            self.patch_metadata(json!({"annotations": {breaker::HELD: object.uid()}})).await?;
+        }
+        Err(problem.into())
     }
 
     /// Returns the referrers that need not be waited for, because they in turn wait for this object.

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use super::ignored::Ignored;
 use super::object::Object;
 use super::pass::{Pass, Stop};
-use super::{rehearsal, spec, tags};
+use super::{confinement, rehearsal, spec, tags};
 use crate::directory::{Needs, ObjectKey};
 use crate::kind::Export;
 use crate::manager::Resource;
@@ -24,9 +24,9 @@ const READ_LIMIT: usize = 50;
 impl Pass<'_> {
     pub(super) async fn read_spec(&self) -> Result<Desired, Stop> {
         Ignored::of(self.object()).check(self.object())?;
-        let is_allowed = |key: &ObjectKey| {
-            self.shared.settings.cross_namespace || key.namespace == self.object().namespace()
-        };
+        confinement::refuse_forged_tags(self.object(), self.is_tenant())?;
+        let border = self.shared.settings.border(self.object().namespace());
+        let is_allowed = |key: &ObjectKey| border.is_none() || key.namespace == self.object().namespace();
         let directory = &self.shared.context.directory;
         let exports = spec::exports(self.object()).into_iter().map(|(key, export)| {
             let gvk = GroupVersionKind::gvk(key.kind.group, export.version, key.kind.kind);
@@ -50,7 +50,7 @@ impl Pass<'_> {
         }
         let asked = spec::desired(self.object(), |key, export, needs| match export {
             _ if !is_allowed(key) => {
-                let why = format!("{key} is in another namespace, and --enable-cross-namespace is off");
+                let why = format!("{key} is in another namespace, and {}", border.unwrap_or_default());
                 Err(Problem::new(Reason::ReferenceNotAllowed, why))
             }
             Some(export) => exported(key, targets.get(key), export, needs),

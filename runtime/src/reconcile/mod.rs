@@ -1,9 +1,9 @@
 //! The reconciler of every generated kind. A pass observes, plans, applies and reports.
 //!
-//! The pure parts are `object`, `spec`, `tags`, `record`, `baseline`, `existence`, `adoption`, `brakes`,
-//! `ignored`, `report`, `cache` and `queue`. `controller` feeds the objects in `scope` to `pass`, which finds its
-//! `site` and acts through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and `delete`.
-//! `store` has its writes to the object.
+//! The pure parts are `object`, `spec`, `tags`, `record`, `baseline`, `existence`, `restored`, `adoption`,
+//! `confinement`, `brakes`, `ignored`, `report`, `cache` and `queue`. `controller` feeds the objects in `scope` to
+//! `pass`, which finds its `site` and acts through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and
+//! `delete`. `store` has its writes to the object.
 //!
 //! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`], `shadow` mode and `hand_back`.
 
@@ -13,6 +13,7 @@ mod apply;
 mod baseline;
 pub mod brakes;
 mod cache;
+mod confinement;
 mod controller;
 mod converge;
 mod delete;
@@ -31,6 +32,7 @@ mod queue;
 mod record;
 mod rehearsal;
 mod report;
+mod restored;
 mod scope;
 mod settings;
 mod shadow;

@@ -147,6 +147,7 @@ impl<'a> Object<'a> {
             unsteady: self.not_ready().filter(|_| is_busy).or(awaited).or(mistaken),
             deleting: self.is_deleting(),
             paused: brakes::is_paused(self),
+            is_tenant: false,
             lists: if asks { spec::exclusive_items(self) } else { Vec::new() },
         }
     }

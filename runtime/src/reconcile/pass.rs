@@ -130,6 +130,10 @@ impl<'a> Pass<'a> {
         Object { kind: self.shared.manager.kind(), raw: &self.raw }
     }
 
+    pub fn is_tenant(&self) -> bool {
+        self.shared.settings.tenancy.is_tenant(self.object().namespace())
+    }
+
     pub fn reference(&self) -> ObjectReference {
         self.raw.object_ref(&self.object().kind.api_resource())
     }
@@ -212,7 +216,7 @@ impl<'a> Pass<'a> {
         let notes = Notes {
             pause: self.pause.as_ref(),
             selected_role: self.selected_role.as_deref(),
-            cross_namespace: self.shared.settings.cross_namespace,
+            cross_namespace: self.shared.settings.border(object.namespace()).is_none(),
         };
         let report =
             Report { sighting: &self.sighting, home, problems: &self.problems, notes, now: Timestamp::now() };

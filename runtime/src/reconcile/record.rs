@@ -48,11 +48,17 @@ pub struct Record {
 
 impl Record {
     pub fn of(object: Object<'_>) -> Option<Self> {
-        let copies =
-            [object.annotation(ANNOTATION), object.status()[STATUS_FIELD].as_str()].into_iter().flatten();
-        copies
-            .filter_map(|text| serde_json::from_str::<Self>(text).ok())
-            .find(|record| record.uid == object.uid())
+        Self::all(object).find(|record| record.uid == object.uid())
+    }
+
+    /// That of the object which this one was restored or copied from.
+    pub fn copied(object: Object<'_>) -> Option<Self> {
+        Self::all(object).find(|record| record.uid != object.uid())
+    }
+
+    fn all(object: Object<'_>) -> impl Iterator<Item = Self> {
+        let copies = [object.annotation(ANNOTATION), object.status()[STATUS_FIELD].as_str()];
+        copies.into_iter().flatten().filter_map(|text| serde_json::from_str(text).ok())
     }
 
     /// For a resource that was created without a record, as by ACK. Later edits are measured from here.

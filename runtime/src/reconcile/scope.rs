@@ -8,6 +8,9 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::{Expression, Selector, SelectorExt};
 
+/// Anybody's Deployment can hold one, and comparing two takes time by the cube of their terms.
+const LENGTH_LIMIT: usize = 1000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
     /// With none, every namespace.
@@ -60,6 +63,9 @@ impl FromStr for LabelSelector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.len() > LENGTH_LIMIT {
+            return Err(format!("a selector has at most {LENGTH_LIMIT} bytes"));
+        }
         let mut in_list = false;
         let terms = text.split(|character| {
             in_list = character == '(' || (in_list && character != ')');
@@ -133,5 +139,19 @@ mod tests {
         for text in ["=a", "a in b", "a in (b", "a b", "a>1", "!", "a=b=c"] {
             assert!(text.parse::<LabelSelector>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_fuzzed_selector_never_excludes_another_that_matches_the_same_labels() {
+        let (raw, own) =
+            (object(json!({"metadata": {"labels": {"tier": "web"}}})), "tier=web".parse().unwrap());
+        keelson_fuzz::fuzz(
+            &["tier in (db, web),!x", "tier == web, a.b/c!=1", "x notin (1),tier"],
+            3000,
+            |text| {
+                let Ok(labels) = text.parse::<LabelSelector>() else { return };
+                assert!(!(labels.excludes(&own) && Scope { labels, ..Scope::default() }.includes(&raw)));
+            },
+        );
     }
 }

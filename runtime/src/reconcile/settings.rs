@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{DefaultTag, Scope};
+use crate::tenancy::Tenancy;
 
 /// The settings of one kind.
 #[derive(Clone, Debug)]
@@ -20,9 +21,17 @@ pub struct Settings {
     pub scope: Scope,
     /// Whether a reference may name another namespace.
     pub cross_namespace: bool,
+    pub tenancy: Tenancy,
     /// The feature gates `ResourceAdoption` and `ReadOnlyResources`.
     pub adoption: bool,
     pub read_only: bool,
+}
+
+impl Settings {
+    /// What keeps a namespace's references from naming other namespaces, if anything does.
+    pub(super) fn border(&self, namespace: &str) -> Option<&'static str> {
+        self.tenancy.border(namespace, self.cross_namespace)
+    }
 }
 
 /// What deleting an object does to its resource.

@@ -15,7 +15,7 @@ use super::rehearsal::Rehearsal;
 use super::{Settings, spec};
 use crate::Context;
 use crate::accounts::{Accounts, Place, Question, Surroundings, Unknown};
-use crate::directory::ObjectKey;
+use crate::directory::{Entry, ObjectKey};
 use crate::kind::Kind;
 use crate::manager::Manager;
 use crate::problem::{Problem, Reason};
@@ -63,10 +63,11 @@ impl Sites {
     pub fn new(
         kind: &'static Kind,
         context: Context,
-        settings: Settings,
+        mut settings: Settings,
         surroundings: Surroundings,
         accounts: Arc<Accounts>,
     ) -> Self {
+        settings.tenancy.trust(&context.namespace);
         context.directory.add_kind(kind, settings.scope.clone());
         Self { kind, context, settings: Arc::new(settings), surroundings, accounts, open: Mutex::default() }
     }
@@ -76,9 +77,11 @@ impl Sites {
         let object = Object { kind: self.kind, raw };
         let key = object.key();
         // A reference that is not allowed must not hold up its target's deletion.
-        let allowed = |target: &ObjectKey| self.settings.cross_namespace || target.namespace == key.namespace;
+        let may_cross = self.settings.border(object.namespace()).is_none();
+        let allowed = |target: &ObjectKey| may_cross || target.namespace == key.namespace;
         self.context.directory.set_references(&key, spec::targets(object).into_iter().filter(allowed));
-        self.context.directory.publish(&key, object.entry());
+        let is_tenant = self.settings.tenancy.is_tenant(object.namespace());
+        self.context.directory.publish(&key, Entry { is_tenant, ..object.entry() });
         key
     }
 
@@ -145,6 +148,7 @@ impl Pass<'_> {
             kind: object.kind,
             labels: object.raw.labels(),
             namespace: &self.namespace,
+            is_tenant: self.is_tenant(),
             region: object.annotation(REGION).filter(|region| !region.is_empty() && !object.kind.global),
             settled_region: stored("region").or(created.and_then(|record| record.region.as_deref())),
             settled_account: stored("ownerAccountID")

@@ -8,7 +8,7 @@ use super::object::Object;
 use crate::directory::{Listed, Needs, ObjectKey};
 use crate::kind::{Change, Export, Reference};
 use crate::path;
-use crate::plan::Desired;
+use crate::plan::{Desired, ITEM_LIMIT};
 use crate::problem::{Problem, Reason};
 
 /// One reference as it stands in a spec.
@@ -51,6 +51,10 @@ pub fn targets(object: Object<'_>) -> Vec<ObjectKey> {
 pub fn exclusive_items(object: Object<'_>) -> Vec<Listed> {
     let mut listed = Vec::new();
     for (field, key) in object.kind.exclusive_sets() {
+        // Such a list is refused, and comparing it with all others would hold them up.
+        if object.spec()[field.name].as_array().is_some_and(|items| items.len() > ITEM_LIMIT) {
+            continue;
+        }
         let ids =
             path::all(&object.spec()[field.name], "[]").into_iter().filter_map(|item| path::text(item, key));
         listed.extend(ids.map(|id| Listed::Id(id.to_owned())));

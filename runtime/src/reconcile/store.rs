@@ -94,6 +94,7 @@ impl Pass<'_> {
 
     /// Drops the finalizer, and so ends the pass.
     pub async fn release(&mut self) -> Result<(), Stop> {
+        self.shared.context.breaker.withdraw(self.object().uid());
         let ours = self.object().kind.finalizer();
         let finalizers: Vec<_> =
             self.raw.finalizers().iter().filter(|name| **name != ours).cloned().collect();
@@ -102,7 +103,7 @@ impl Pass<'_> {
     }
 
     /// Fails if the object has changed since it was read, so nothing is decided on an old version.
-    async fn patch_metadata(&mut self, mut metadata: Value) -> Result<(), Stop> {
+    pub async fn patch_metadata(&mut self, mut metadata: Value) -> Result<(), Stop> {
         metadata["resourceVersion"] = json!(self.raw.resource_version());
         self.patch(&Patch::Merge(json!({"metadata": metadata}))).await
     }

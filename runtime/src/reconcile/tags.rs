@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::object::Object;
+use super::record::Record;
 use crate::kind::Kind;
 use crate::manager::Resource;
 use crate::path;
@@ -17,8 +18,10 @@ pub const CLUSTER: &str = "keelson.dev/cluster";
 pub const OBJECT: &str = "keelson.dev/object";
 pub const UID: &str = "keelson.dev/uid";
 
+pub const OWN_PREFIX: &str = "keelson.dev/";
 pub const FIELD: &str = crate::kind::TAGS;
-const VALUE_LIMIT: usize = 256;
+/// A tag takes one more, but a filter does not.
+const VALUE_LIMIT: usize = 255;
 const VERSION_VARIABLE: &str = "%CONTROLLER_VERSION%";
 
 /// A tag for every resource, written `key=value`. The value may hold ACK's `%VARIABLES%`.
@@ -54,7 +57,7 @@ pub fn is_ours(kind: &Kind, key: &str, defaults: &[DefaultTag]) -> bool {
 }
 
 pub fn is_reserved(key: &str) -> bool {
-    key.starts_with("aws:") || key.starts_with("keelson.dev/")
+    key.starts_with("aws:") || key.starts_with(OWN_PREFIX)
 }
 
 /// The value of the [`OBJECT`] tag: `namespace/name`, ending in a hash if that is too long.
@@ -71,14 +74,15 @@ pub fn object_name(object: Object<'_>) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     ThisObject,
-    /// An object of this name in this cluster that has another UID, as after a restore.
+    /// An object of this name that has another UID: in this cluster, or the one that it was restored from.
     Namesake,
     Other,
 }
 
 pub fn owner(resource: &Resource, cluster: &str, object: Object<'_>) -> Owner {
-    let same_name =
-        resource.tag(CLUSTER) == Some(cluster) && resource.tag(OBJECT) == Some(&object_name(object));
+    let is_original = || Record::copied(object).is_some_and(|record| resource.tag(UID) == Some(&record.uid));
+    let same_name = resource.tag(OBJECT) == Some(&object_name(object))
+        && (resource.tag(CLUSTER) == Some(cluster) || is_original());
     match (resource.tag(UID) == Some(object.uid()), same_name) {
         // A UID is unique by itself, so a renamed cluster still finds what it was creating.
         (true, _) => Owner::ThisObject,

@@ -21,6 +21,7 @@ use super::{Rivalry, Running};
 use crate::Context;
 use crate::admin::Readiness;
 use crate::kubernetes::{self, KubernetesError};
+use crate::tenancy::Tenancy;
 use crate::watch::{self, Config, Event, Text};
 
 /// How often leases run out and rights are asked about.
@@ -39,6 +40,12 @@ impl Lookout {
     /// Nothing in the `ignored` namespaces counts as a rival.
     pub fn new(context: &Context, shares: Vec<Share>, ignored: BTreeSet<String>) -> Self {
         Self { sightings: Sightings::new(shares, &context.namespace, ignored), running: Sender::new(None) }
+    }
+
+    /// A tenant's Deployment then counts only with rights beyond its own namespace.
+    pub fn under(mut self, tenancy: Tenancy) -> Self {
+        self.sightings.tenancy = tenancy;
+        self
     }
 
     /// For a unit that writes objects of this API group. It waits until [`Self::run`] has looked.

@@ -8,6 +8,7 @@ use k8s_openapi::api::coordination::v1::LeaseSpec;
 use tokio::time::Instant;
 
 use super::rival::{Share, Workload};
+use crate::tenancy::Tenancy;
 use crate::util::name_some;
 
 /// Where the charts are usually installed. Tenants do not create objects there.
@@ -59,6 +60,7 @@ pub struct Sightings {
     shares: Vec<Share>,
     own_namespace: String,
     ignored: BTreeSet<String>,
+    pub tenancy: Tenancy,
     all: BTreeMap<Key, Sighting>,
     /// A Deployment whose right could not be reviewed counts until it is here.
     refused: BTreeSet<Right>,
@@ -80,6 +82,7 @@ impl Sightings {
             shares,
             own_namespace: own_namespace.to_owned(),
             ignored,
+            tenancy: Tenancy::default(),
             all: BTreeMap::new(),
             refused: BTreeSet::new(),
         }
@@ -92,7 +95,10 @@ impl Sightings {
     /// A Deployment that is gone is seen as the default workload.
     pub fn see_deployment(&mut self, namespace: &str, name: &str, workload: &Workload, now: Instant) {
         let is_trusted = self.is_trusted(namespace);
-        for (index, share) in self.shares.iter().enumerate().filter(|_| !self.ignored.contains(namespace)) {
+        if self.ignored.contains(namespace) {
+            return;
+        }
+        for (index, share) in self.shares.iter().enumerate() {
             let key = Key::new(Source::Deployment, namespace, name, index);
             let Some(container) = share.rival.container_in(workload).filter(|_| workload.is_active()) else {
                 self.all.entry(key).and_modify(|sighting| sighting.wind_down(now));
@@ -101,11 +107,16 @@ impl Sightings {
             let overlap = share.overlap(container);
             let was_proven =
                 self.all.get(&key).is_some_and(|it| it.lasts(now) && !it.is_apart && it.unproven.is_none());
-            let right = |(plural, shared)| Right {
+            let right = |(plural, shared): (_, String)| Right {
                 account: (namespace.to_owned(), workload.service_account().to_owned()),
                 api_group: share.rival.api_group.clone(),
                 plural,
-                namespace: shared,
+                // A tenant can give itself any right at home.
+                namespace: if shared == namespace && self.tenancy.is_tenant(namespace) {
+                    String::new()
+                } else {
+                    shared
+                },
             };
             let sighting = Sighting {
                 grace: Duration::from_secs(workload.grace_seconds()).min(LONGEST_WAIT),

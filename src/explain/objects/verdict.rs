@@ -12,7 +12,8 @@ const TROUBLES: [&str; 2] = ["ACK.Terminal", "ACK.Recoverable"];
 const REFERENCES: &str = "ACK.ReferencesResolved";
 const SYNCED: &str = "ACK.ResourceSynced";
 /// These last until somebody acts, although they are no error.
-const STANDING: [Reason; 4] = [Reason::Paused, Reason::Held, Reason::Protected, Reason::ReferenceNotFound];
+const STANDING: [Reason; 5] =
+    [Reason::Paused, Reason::Held, Reason::Protected, Reason::TooManyDeletions, Reason::ReferenceNotFound];
 
 /// The object alone, without causes.
 pub fn of(object: View<'_>) -> Answer {

@@ -20,6 +20,7 @@ mod misfits;
 pub mod moves;
 mod offers;
 mod repair;
+mod restores;
 mod rotation;
 mod safety;
 mod settling;

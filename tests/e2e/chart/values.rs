@@ -20,7 +20,7 @@ async fn the_controller_takes_every_flag_that_values_can_give_it() {
         },
         "installScope": "namespace", "watchNamespace": "default,keelson", "watchSelectors": "!skip",
         "enableCARM": true, "enableCrossNamespace": false, "featureGates": {"TeamLevelCARM": true},
-        "deletionPolicy": "retain",
+        "deletionPolicy": "retain", "maxDeletions": 0, "tenancy": {"strict": true, "trustedNamespaces": ["default"]},
         "rivals": {"detect": false, "ignoredNamespaces": ["a", "b"]},
         "resourceTags": ["team=a b", "literal=$(POD_NAME)"],
         "reconcile": {
@@ -83,6 +83,7 @@ async fn bad_values_are_refused_by_name_and_good_ones_shape_the_pod() {
         ("groups.ec2=false,groups.autoscaler=false", "nothing is chosen"),
         ("reconcile.resources={VCP}", "reconcile.resources names VCP"),
         ("crds.install=false,controller.enabled=false", "nothing to install"),
+        ("tenancy.trustedNamespaces={a}", "needs tenancy.strict"),
         ("watchNamespace=a", "needs installScope: namespace"),
         ("proxy.noProxy={a}", "needs proxy.url"),
         ("proxy.url=http://squid.proxy.svc:3128", "dnsPolicy: ClusterFirst"),

@@ -4,7 +4,9 @@ mod accounts;
 mod adoption;
 mod brakes;
 mod others;
+mod restores;
 mod scope;
+mod tenancy;
 
 use std::collections::BTreeMap;
 

@@ -60,6 +60,8 @@ async fn run_reconciler(cluster: &Cluster) {
         directory: Default::default(),
         events: Events::new(cluster.client(), "test"),
         metrics: Default::default(),
+        fence: Default::default(),
+        breaker: Default::default(),
     };
     let settings = Settings {
         deletion_policy: DeletionPolicy::Delete,
@@ -69,6 +71,7 @@ async fn run_reconciler(cluster: &Cluster) {
         consistency_window: Duration::from_secs(180),
         scope: Default::default(),
         cross_namespace: true,
+        tenancy: Default::default(),
         adoption: true,
         read_only: true,
     };

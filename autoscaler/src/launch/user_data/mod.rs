@@ -18,6 +18,8 @@ use crate::node_class::{ClusterAccess, family};
 
 /// EC2's limit, before base64.
 pub const LIMIT: usize = 16_384;
+/// More is not parsed. It is above the limit because comments in TOML are dropped.
+const LONGEST_OWN: usize = 8 * LIMIT;
 const SHELL_SCRIPT: &str = r#"text/x-shellscript; charset="us-ascii""#;
 
 /// What differs between the nodes of one class.
@@ -61,6 +63,9 @@ pub fn render(
     node: &Registration,
 ) -> Result<String, UserDataError> {
     let own = class.user_data.as_deref().unwrap_or_default();
+    if own.len() > LONGEST_OWN {
+        return Err(UserDataError::TooLarge(own.len()));
+    }
     let unix = own.replace('\r', "");
     let text = match family(class) {
         Some(AmiFamily::Custom) => own.to_owned(),

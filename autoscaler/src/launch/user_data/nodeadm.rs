@@ -29,14 +29,16 @@ fn content_type(own: &str) -> Result<&'static str, UserDataError> {
     if own.trim_start().starts_with("#!") || mime::is_mime(own) {
         return Ok(SHELL_SCRIPT);
     }
-    let refuse =
-        |why: &str| Err(UserDataError::NotNodeConfig(why.lines().next().unwrap_or_default().to_owned()));
+    let refuse = |why: &str| Err(UserDataError::NotNodeConfig(why.to_owned()));
     match serde_saphyr::from_str::<Map<String, Value>>(own).map(Value::from) {
         Ok(config) if config["kind"] == "NodeConfig" && config["apiVersion"].is_string() => Ok(NODE_CONFIG),
         Ok(config) if ["apiVersion", "kind", "spec"].iter().any(|key| !config[key].is_null()) => {
             refuse("it needs `apiVersion: node.eks.aws/v1alpha1` and `kind: NodeConfig`")
         }
-        Err(error) if own.contains("kind: NodeConfig") => refuse(&error.to_string()),
+        // The parser's own words quote the text, which may hold a secret.
+        Err(error) if own.contains("kind: NodeConfig") => {
+            refuse(&format!("line {} is not valid YAML", error.location().map_or(1, |at| at.line())))
+        }
         _ => Ok(SHELL_SCRIPT),
     }
 }

@@ -268,3 +268,22 @@ fn reserved_cores_clear_the_cgroups_and_an_empty_dns_list_means_the_clusters() {
     assert_eq!([&kubelet["systemReservedCgroup"], &kubelet["kubeReservedCgroup"]], [""; 2]);
     assert_eq!(kubelet["clusterDNS"], json!([cluster.dns_address]));
 }
+
+#[test]
+fn fuzzed_user_data_still_joins_the_cluster_or_gets_an_error_that_does_not_quote_it() {
+    let samples = [
+        "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  hunter2: {hunter2: [hunter2]}\n",
+        "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"b\"\n\n--b\nContent-Type: text/x-shellscript\n\nhunter2\n--b--\n",
+        "[settings.kubernetes]\nhunter2 = \"hunter2\"\n[settings.hunter2]\nlist = [{hunter2 = 1}]\n",
+        "<powershell>\necho hunter2\n</powershell>",
+    ];
+    let cluster = fixture::cluster_access();
+    keelson_fuzz::fuzz(&samples, 1000, |own| {
+        for family in [AmiFamily::AL2023, AmiFamily::AL2, AmiFamily::Bottlerocket, AmiFamily::Windows2022] {
+            match render(&of_family(family, own), &cluster, &Registration::default()) {
+                Ok(text) => assert!(text.len() <= LIMIT && text.contains(&cluster.endpoint)),
+                Err(error) => assert!(!error.to_string().contains("hunter2"), "{error}"),
+            }
+        }
+    });
+}

@@ -94,7 +94,9 @@ fn reported(claim: &NodeClaim, step: &str) -> Option<Explanation> {
 
 pub(super) fn not_gone(cluster: &Cluster, claim: &NodeClaim, subject: &str, now: Timestamp) -> Explanation {
     let (mut causes, mut stage) = (Vec::new(), "keelson is done with it");
-    if has_finalizer(claim, finalizer::TERMINATION) {
+    if claim.annotation(keelson_runtime::breaker::HELD).is_some() {
+        (causes, stage) = (Vec::from_iter(reported(claim, types::DRAINED)), "its drain waits for a person");
+    } else if has_finalizer(claim, finalizer::TERMINATION) {
         if !claim.is(types::DRAINED) {
             causes = drain_of(cluster, claim, now);
         }

@@ -8,8 +8,8 @@ tagType: subnet
 create: {call: CreateSubnet, id: Subnet.SubnetId}
 read: {call: DescribeSubnets, items: "Subnets[]", key: SubnetId, filter: subnet-id}
 delete: {call: DeleteSubnet, with: {SubnetId: $id}}
-notFound: [InvalidSubnetID.NotFound]
-states: {at: State, ready: [available]}
+notFound: [InvalidSubnetID.NotFound, InvalidSubnetId.NotFound]
+states: {at: State, ready: [available], failed: [failed, failed-insufficient-capacity]}
 
 lookups:
   associations:
