@@ -46,7 +46,7 @@ pub use pod::{HostPort, Identity, Pod, PodKey, PodTerm, Preference, Selector, Sh
 pub use price::{Price, PriceError};
 pub use rearrange::{
     Allowance, Candidate, Fleet, LEAST_SPOT_TYPES, Motive, Move, PoolTotals, Quota, RESPITE, Rearrangement,
-    Verdict, eviction_cost, rearrange, toll,
+    Verdict, eviction_cost, rearrange, toll, toll_at_rest,
 };
 pub use reason::{PoolReason, Reason};
 pub use requirements::{Expression, Requirement, RequirementError, Requirements};

@@ -185,6 +185,7 @@ pub fn obstacle(
                 waits(DisruptionReason::Underutilized)?
             }
             (_, Some(Verdict::Waits)) => waits(DisruptionReason::Underutilized)?,
+            (_, Some(Verdict::SavesTooLittle { .. })) if standing.is_resting => super::review::resting(),
             (Some(price), Some(verdict)) => of_verdict(verdict, price)?,
             (_, None) => return None,
         },

@@ -49,6 +49,8 @@ pub struct Standing {
     pub outdated: Option<String>,
     /// It will go in any case, so no pod is to be moved to it.
     pub is_doomed: bool,
+    /// A move has just filled it, so it goes only for a large saving.
+    pub is_resting: bool,
     /// Whether `consolidateAfter` has passed.
     pub is_consolidatable: bool,
     /// When a pod last came or went.
@@ -219,6 +221,7 @@ impl Reviewer<'_> {
             wait: None,
             outdated: outdated(claim, rotate_before, self.now).map(|(_, why)| why),
             is_doomed: before_expiry(claim, LAST_DAYS, 4).is_some_and(|time| time <= self.now),
+            is_resting: self.cluster.moves.has_respite(&claim.target_name(), self.now),
             is_consolidatable: wait.is_some_and(|wait| after(quiet_since, wait) <= self.now),
             quiet_since,
         };
@@ -292,9 +295,9 @@ impl Reviewer<'_> {
         if rules.settings.consolidate_after.is_none() {
             return Err(Fault::new("ConsolidationOff", "its pool has consolidateAfter: Never"));
         }
-        // Even an empty one, since it may be meant for pods whose turn has not come.
-        if moves.has_respite(&standing.claim.target_name(), self.now) {
-            return Err(Fault::passing(RECEIVING, "a move has chosen it for pods within the last 5 minutes"));
+        // It may be meant for pods whose turn has not come.
+        if standing.is_resting && is_empty {
+            return Err(resting());
         }
         if is_empty {
             return Ok(DisruptionReason::Empty);
@@ -318,6 +321,10 @@ impl Reviewer<'_> {
 }
 
 pub const RECEIVING: &str = "Receiving";
+
+pub fn resting() -> Fault {
+    Fault::passing(RECEIVING, "a move has chosen it for pods within the last 5 minutes")
+}
 
 /// With a `terminationGracePeriod`, the drain has an end whatever the pods say.
 pub fn overrides_pods(claim: &NodeClaim, aim: DisruptionReason) -> bool {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use keelson_api::karpenter::{ConsolidationPolicy, DisruptionReason};
 use keelson_planner::{
     Allowance, Candidate, Fleet, Motive, Move, Plan, PoolTotals, Price, Rearrangement, Snapshot, Verdict,
-    plan_static, rearrange, toll,
+    plan_static, rearrange, toll, toll_at_rest,
 };
 use kube::ResourceExt;
 use tokio::task::spawn_blocking;
@@ -162,7 +162,10 @@ impl Searcher {
             let motive = match (&standing.aim, price) {
                 (Ok(DisruptionReason::Drifted), _) => Motive::Outdated,
                 (Ok(DisruptionReason::Underutilized), Some(price)) => {
-                    Motive::Saving { toll: toll(price, evictions(standing), totals.get(pool).copied()) }
+                    let usual = toll(price, evictions(standing), totals.get(pool).copied());
+                    Motive::Saving {
+                        toll: if standing.is_resting { toll_at_rest(price, usual) } else { usual },
+                    }
                 }
                 _ => continue,
             };

@@ -246,7 +246,7 @@ fn the_claims_of_another_provider_are_not_reviewed() {
 }
 
 #[test]
-fn a_destination_stays_during_the_move_and_for_five_minutes_after() {
+fn a_destination_stays_during_the_move_and_rests_for_five_minutes_after() {
     let mut cluster = busy(json!({"budgets": []}), json!({}));
     let order = begin_move(&mut cluster);
     let destination = |cluster: &Cluster, second| {
@@ -262,10 +262,15 @@ fn a_destination_stays_during_the_move_and_for_five_minutes_after() {
     put(&mut cluster, fixture::k8s_pod("successor", json!({"spec": {"nodeName": "n1"}})));
     cluster.moves.update(order.id, |progress| progress.stage = moves::Stage::Draining);
     cluster.moves.end(order.id, at(100));
-    assert_eq!(
-        [destination(&cluster, 399), destination(&cluster, 400)],
-        [stays("Receiving"), Ok(Underutilized)]
-    );
+    let rests = |second| reviewed(&cluster, second).nodes["nodeclaim/n1"].is_resting;
+    assert_eq!([rests(399), rests(400)], [true, false]);
+    assert_eq!(destination(&cluster, 399), Ok(Underutilized));
+
+    cluster.moves.give_respite(["nodeclaim/empty".to_owned()], at(100));
+    put(&mut cluster, fixture::claim("empty", &fixture::RUNNING, json!({})));
+    put(&mut cluster, fixture::node("empty", json!({})));
+    let empty = reviewed(&cluster, 399).nodes["nodeclaim/empty"].aim.clone();
+    assert_eq!(empty.map_err(|it| it.reason), stays("Receiving"));
 }
 
 #[test]

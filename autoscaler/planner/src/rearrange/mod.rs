@@ -17,7 +17,7 @@ mod values;
 use std::collections::BTreeMap;
 
 pub use self::search::rearrange;
-pub use self::toll::{PoolTotals, RESPITE, eviction_cost, toll};
+pub use self::toll::{PoolTotals, RESPITE, eviction_cost, toll, toll_at_rest};
 use crate::plan::{Plan, Unschedulable};
 use crate::pod::PodKey;
 use crate::price::Price;

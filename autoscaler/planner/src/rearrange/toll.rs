@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::price::Price;
 
-/// For this long after a move's pods have landed on a node, it is no candidate for saving.
+/// For this long after a move's pods have landed on a node, it goes only for the [`toll_at_rest`].
 pub const RESPITE: Duration = Duration::from_secs(300);
 
 /// Of the node's price. Prices move and pods land imperfectly, so less would be undone by the next move.
@@ -13,6 +13,8 @@ const LEAST_SHARE: f64 = 0.06;
 const PER_EVICTION: f64 = 0.001;
 /// The most of both, so that even the cheapest node goes when its pods fit on others.
 const GREATEST_SHARE: f64 = 0.5;
+/// Of the price of a node that has just been filled. One that is still so wasteful would go after its rest anyway.
+const SHARE_AT_REST: f64 = 0.35;
 /// Under `Balanced`, the share of a pool's price that is saved over the share of its pods that is disturbed.
 const BALANCE: f64 = 0.5;
 
@@ -38,4 +40,9 @@ pub fn toll(price: Price, evictions: f64, balanced: Option<PoolTotals>) -> Price
         .min(GREATEST_SHARE * price.dollars())
         .max(share);
     Price::from_dollars(dollars).max(Price::from_nanodollars(1))
+}
+
+/// What the usual toll becomes during a node's [`RESPITE`].
+pub fn toll_at_rest(price: Price, usual: Price) -> Price {
+    usual.max(Price::from_dollars(SHARE_AT_REST * price.dollars()))
 }

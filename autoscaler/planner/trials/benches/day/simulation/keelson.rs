@@ -2,7 +2,7 @@
 
 use keelson_planner::*;
 
-use super::World;
+use super::world::{Machine, World};
 
 pub fn disrupt(world: &mut World) {
     let whole = world.budget();
@@ -23,14 +23,21 @@ pub fn disrupt(world: &mut World) {
 }
 
 pub fn fleet(world: &World, quota: Quota) -> Fleet {
-    let machines = world.machines.values();
-    let movable =
-        machines.filter(|it| !it.node.in_flight && !it.node.pods.is_empty() && it.respite_until <= world.now);
-    let candidates = movable.map(|machine| Candidate {
+    let is_resting = |machine: &Machine| world.now < machine.respite_until;
+    let is_receiving = |machine: &Machine| {
+        machine.last_event == world.now || machine.is_held || world.awaits_pods(&machine.node.name)
+    };
+    let has_pods = world.machines.values().filter(|it| !it.node.in_flight && !it.node.pods.is_empty());
+    let toll_of = |machine: &Machine| {
+        let (price, pods) = (machine.offering.price, machine.node.pods.len() as f64);
+        let usual = toll(price, pods, None);
+        if is_resting(machine) { toll_at_rest(price, usual) } else { usual }
+    };
+    let candidates = has_pods.filter(|it| !(is_resting(it) && is_receiving(it))).map(|machine| Candidate {
         node: machine.node.name.clone(),
         pool: "default".to_owned(),
         price: machine.offering.price,
-        motive: Motive::Saving { toll: toll(machine.offering.price, machine.node.pods.len() as f64, None) },
+        motive: Motive::Saving { toll: toll_of(machine) },
         is_due: true,
         goes_alone: false,
         refusals: machine.refusals,

@@ -101,6 +101,11 @@ impl World {
             .div_ceil(100)
     }
 
+    /// Whether the node is a replacement whose move has not ended.
+    pub fn awaits_pods(&self, node: &str) -> bool {
+        self.drains.iter().flat_map(|drain| &drain.turns).any(|(name, _)| name == node)
+    }
+
     pub fn touch(&mut self) {
         self.unsettled_until = self.now + RESPITE.as_secs() + 2 * TICK;
     }
