@@ -119,8 +119,12 @@ impl<T> Store<T> {
 
     /// Counts an object towards the list in progress if this very version is stored, and returns whether it is.
     pub fn keep_listed(&mut self, meta: &ObjectMeta) -> bool {
+        // One that could not be read is read again, since a new CRD changes what is served under the same version.
         let is_same = |entry: &&mut Entry<T>| {
-            Some(&entry.uid) == meta.uid.as_ref() && entry.version.is_some() && entry.version == version(meta)
+            entry.object.is_ok()
+                && Some(&entry.uid) == meta.uid.as_ref()
+                && entry.version.is_some()
+                && entry.version == version(meta)
         };
         self.entries.get_mut(&key(meta)).filter(is_same).map(|entry| entry.list = self.list).is_some()
     }

@@ -77,7 +77,13 @@ impl Shared {
     pub async fn create<K: Editable>(&self, object: &K) -> Result<Arc<K>, KubernetesError> {
         let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
         let doing = format!("create a {}", K::kind(&()));
-        Ok(self.keep(kubernetes::call(&doing, self.api::<K>().create(&params, object)).await?))
+        match kubernetes::call(&doing, self.api::<K>().create(&params, object)).await {
+            // It may exist all the same, and a watch that lags would let a second one be made.
+            Err(error) if error.status.is_none_or(|status| status >= 500) && object.meta().name.is_some() => {
+                self.read_afresh(&object.name_any()).await.ok().flatten().ok_or(error)
+            }
+            outcome => Ok(self.keep(outcome?)),
+        }
     }
 
     /// Asks for deletion, which finalizers may hold up. An object that is gone is no error.

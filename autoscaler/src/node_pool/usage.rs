@@ -17,6 +17,17 @@ pub fn usage(cluster: &Cluster, market: &mut Market, pool: &str) -> Resources {
         usage.add(&capacity(cluster, market, claim));
         usage.set(NODES, usage.get(NODES) + 1);
     }
+    // A claim that cannot be read counts by its Node.
+    if cluster.claims.unreadable().next().is_some() {
+        let own = cluster
+            .nodes
+            .iter()
+            .filter(|node| node.labels().get(label::NODE_POOL).is_some_and(|it| it == pool));
+        for node in own.filter(|node| cluster.claim_of(node).is_none()) {
+            usage.add(&keelson_planner::Node::from_k8s(node).capacity);
+            usage.set(NODES, usage.get(NODES) + 1);
+        }
+    }
     usage
 }
 
@@ -75,5 +86,18 @@ mod tests {
         assert_eq!(memory(&cluster), 8192);
         put(&mut cluster, fixture::node("a", json!({"status": {"capacity": {"memory": "7800Mi"}}})));
         assert_eq!(memory(&cluster), 7800);
+    }
+
+    #[test]
+    fn a_claim_that_cannot_be_read_still_counts_and_is_read_again_in_a_list() {
+        let (mut cluster, claim) = (fixture::cluster(), fixture::claim("a", &RUNNING, json!({})));
+        let fields = json!({"metadata": {"labels": {label::NODE_POOL: "default"}}, "status": {"capacity": {"cpu": "4"}}});
+        put(&mut cluster, fixture::node("a", fields));
+        let meta = kube::api::ObjectMeta { resource_version: Some("1".into()), ..claim.metadata };
+        cluster.claims.put(&meta, Err("unknown variant".into()));
+        let used = usage(&cluster, &mut fixture::market(), "default");
+        assert_eq!([used.get(CPU), used.get(NODES)], [4000, 1]);
+        cluster.claims.begin_list();
+        assert!(!cluster.claims.keep_listed(&meta));
     }
 }

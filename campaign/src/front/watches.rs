@@ -19,7 +19,7 @@ pub enum WatchTrouble {
     Silent,
     /// Its next events come late.
     Lagging,
-    /// Its next object cannot be read.
+    /// Its next claim that has a node cannot be read.
     Garbled,
 }
 
@@ -50,7 +50,9 @@ pub(super) fn relay(
             }
             while let Some(end) = pending.iter().position(|byte| *byte == b'\n') {
                 let line = edit(String::from_utf8(pending.drain(..=end).collect())?);
-                let is_hit = line.starts_with(r#"{"type":"MODIFIED""#) && std::mem::take(&mut garbles);
+                let is_hit = line.starts_with(r#"{"type":"MODIFIED""#)
+                    && line.contains(r#""nodeName":""#)
+                    && std::mem::take(&mut garbles);
                 sleep_until(due).await;
                 sender.send(Ok(if is_hit { garbled(&line)? } else { line })).await?;
             }
