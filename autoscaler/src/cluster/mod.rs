@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use keelson_api::karpenter::names::{CLASS_GROUP, CLASS_KIND};
+use keelson_api::karpenter::names::{CLASS_GROUP, CLASS_KIND, label};
 use keelson_api::karpenter::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeClassRef, NodeOverlay, NodePool};
 use keelson_planner::PodKey;
 use kube::ResourceExt;
@@ -160,6 +160,15 @@ impl Cluster {
     /// There should be one at most.
     pub fn nodes_of(&self, claim: &NodeClaim) -> Vec<Arc<Node>> {
         claim.instance_id().into_iter().flat_map(|id| self.nodes.group(id)).cloned().collect()
+    }
+
+    /// Such a claim still counts against its pool's limits and budgets, and only its Node names that pool.
+    pub fn nodes_of_unreadable_claims(&self, pool: &str) -> Vec<&Arc<Node>> {
+        if self.claims.unreadable().next().is_none() {
+            return Vec::new();
+        }
+        let is_in_pool = |node: &Node| node.labels().get(label::NODE_POOL).is_some_and(|it| it == pool);
+        self.nodes.iter().filter(|node| is_in_pool(node) && self.claim_of(node).is_none()).collect()
     }
 
     pub fn claim_of(&self, node: &Node) -> Option<&Arc<NodeClaim>> {

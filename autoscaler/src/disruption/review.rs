@@ -192,6 +192,8 @@ impl Reviewer<'_> {
                 room.stuck.push(format!("{} is not ready", claim.name_any()));
             }
         }
+        let unknown = self.cluster.nodes_of_unreadable_claims(&pool.name_any()).into_iter();
+        room.stuck.extend(unknown.map(|node| format!("the claim of {} cannot be read", node.name_any())));
         Ok(Rules {
             settings,
             policy: disruption.consolidation_policy,

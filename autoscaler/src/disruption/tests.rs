@@ -238,6 +238,17 @@ fn nothing_goes_while_paused_stale_or_unable_to_launch_and_a_bad_schedule_stops_
 }
 
 #[test]
+fn a_claim_that_cannot_be_read_counts_against_the_budget() {
+    let mut cluster = fleet(json!({"budgets": [{"nodes": "1"}]}), 1);
+    let free = |cluster: &Cluster| reviewed(cluster, 60).rooms["default"].quota(Underutilized).free;
+    let labels = json!({keelson_api::karpenter::names::label::NODE_POOL: "default"});
+    put(&mut cluster, fixture::node("odd", json!({"metadata": {"labels": labels}})));
+    assert_eq!(free(&cluster), 1);
+    cluster.claims.put(&fixture::claim("odd", &[], json!({})).metadata, Err("unknown variant".into()));
+    assert_eq!(free(&cluster), 0);
+}
+
+#[test]
 fn the_claims_of_another_provider_are_not_reviewed() {
     let mut cluster = fleet(json!({}), 1);
     let foreign = json!({"spec": {"nodeClassRef": {"group": "eks.amazonaws.com", "kind": "NodeClass"}}});

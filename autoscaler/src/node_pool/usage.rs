@@ -17,16 +17,9 @@ pub fn usage(cluster: &Cluster, market: &mut Market, pool: &str) -> Resources {
         usage.add(&capacity(cluster, market, claim));
         usage.set(NODES, usage.get(NODES) + 1);
     }
-    // A claim that cannot be read counts by its Node.
-    if cluster.claims.unreadable().next().is_some() {
-        let own = cluster
-            .nodes
-            .iter()
-            .filter(|node| node.labels().get(label::NODE_POOL).is_some_and(|it| it == pool));
-        for node in own.filter(|node| cluster.claim_of(node).is_none()) {
-            usage.add(&keelson_planner::Node::from_k8s(node).capacity);
-            usage.set(NODES, usage.get(NODES) + 1);
-        }
+    for node in cluster.nodes_of_unreadable_claims(pool) {
+        usage.add(&keelson_planner::Node::from_k8s(node).capacity);
+        usage.set(NODES, usage.get(NODES) + 1);
     }
     usage
 }
