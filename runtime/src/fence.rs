@@ -5,13 +5,13 @@
 //! check is made by the connection, in the step in which it writes.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use aws_smithy_types::body::SdkBody;
 use futures::FutureExt;
-use http_body_util::StreamBody;
-use hyper::body::{Bytes, Frame};
+use hyper::body::{Body, Bytes, Frame, SizeHint};
 use tokio::sync::watch::Receiver;
 use tokio::time::Instant;
 
@@ -25,21 +25,39 @@ impl Fence {
         let _ = self.0.set(valid_until);
     }
 
-    /// A request's body that fails if the fence has closed by the time it is written.
-    pub(crate) fn body(&self, content: Bytes) -> SdkBody {
-        let fence = self.clone();
-        let frame = async move {
-            if fence.is_closed() {
-                Err("this replica no longer holds the lease")
-            } else {
-                Ok(Frame::data(content))
-            }
-        };
-        SdkBody::from_body_1_x(StreamBody::new(futures::stream::once(frame)))
+    /// The same body, which fails if the fence has closed by the time it is written. It must be wrapped and not
+    /// copied: the SDK takes a body that is never read for a stalled upload.
+    pub(crate) fn around(&self, body: SdkBody) -> SdkBody {
+        SdkBody::from_body_1_x(FencedBody(body, self.clone()))
     }
 
     fn is_closed(&self) -> bool {
         self.0.get().is_some_and(|until| until.has_changed().is_err() || *until.borrow() <= Instant::now())
+    }
+}
+
+struct FencedBody(SdkBody, Fence);
+
+impl Body for FencedBody {
+    type Data = Bytes;
+    type Error = aws_smithy_types::body::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        if self.1.is_closed() {
+            return Poll::Ready(Some(Err("this replica no longer holds the lease".into())));
+        }
+        Pin::new(&mut self.0).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
     }
 }
 
@@ -80,7 +98,7 @@ mod tests {
     async fn what_was_on_its_way_when_it_closed_goes_no_further() {
         let (fence, lease) = (Fence::default(), Sender::new(Instant::now() + Duration::from_secs(3600)));
         fence.tie_to(lease.subscribe());
-        let [early, late] = [(); 2].map(|()| http_body_util::BodyExt::collect(fence.body("call".into())));
+        let [early, late] = [(); 2].map(|()| http_body_util::BodyExt::collect(fence.around("call".into())));
         assert_eq!(early.await.unwrap().to_bytes(), "call");
         let (write, written) = tokio::sync::oneshot::channel();
         hyper::rt::Executor::execute(&fence, Box::pin(async { write.send(()).unwrap() }));

@@ -86,3 +86,16 @@ async fn a_missing_namespace_is_named_and_creating_it_is_enough() {
     logs(&process, LEADS).await;
     assert_eq!(process.log().matches(complaint).count(), 1);
 }
+
+/// The check of the lease wraps each request's body, which the SDK watches for a stalled upload.
+#[tokio::test]
+async fn a_slow_reply_is_waited_for_until_its_deadline() {
+    let cluster = Cluster::bare().await;
+    let vpc = (&keelson_ec2::vpc::KIND, "slow");
+    cluster.install(&[vpc.0]).await;
+    let _controller = cluster.controller(&["--http-client-timeout=25s"]).await;
+    cluster.gateway().inject("CreateVpc", keelson_sandbox::Fault::Hang);
+    cluster.create(vpc, json!({"spec": {"cidrBlocks": ["10.0.0.0/16"]}})).await;
+    let message = cluster.event(vpc, "TimedOut").await;
+    assert!(message.contains("no reply in 25 s"), "{message}");
+}

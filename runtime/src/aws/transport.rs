@@ -146,11 +146,8 @@ fn host_of(entry: &str) -> &str {
 }
 
 impl HttpConnector for Fenced {
-    /// Only reads have no body.
     fn call(&self, mut request: HttpRequest) -> HttpConnectorFuture {
-        if let Some(content) = request.body().bytes().filter(|content| !content.is_empty()) {
-            *request.body_mut() = self.1.body(content.to_vec().into());
-        }
+        *request.body_mut() = self.1.around(request.take_body());
         self.0.call(request)
     }
 }
