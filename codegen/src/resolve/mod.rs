@@ -25,6 +25,9 @@ use crate::{names, permissions};
 
 pub fn service(overrides: &Overrides, model: &Model, sdk: &Sdk) -> Result<Service> {
     let settings = &overrides.service;
+    for (key, name) in [("name", &settings.name), ("sdk", &settings.sdk)] {
+        names::check_identifier(&name.replace('-', "_")).with_context(|| format!("service.yaml: {key}"))?;
+    }
     let mut shapes = Shapes::new(model, sdk, settings)?;
     let mut kinds: Vec<Kind> = Vec::new();
     for (file, kind) in &overrides.kinds {
