@@ -23,12 +23,18 @@ impl Account {
             aws::load_config(region, self.aws_endpoint_url.clone(), None).await?,
             Default::default(),
         );
-        let region = aws.region();
-        ensure!(!region.is_empty(), "no AWS region: pass --aws-region or set AWS_REGION");
-        ensure!(is_region(region), "the AWS region {region:?} is not a name such as us-east-1");
-        if let Some(url) = aws.config().endpoint_url() {
-            check_endpoint(url, true).map_err(|why| anyhow!("the AWS endpoint {url:?} {why}"))?;
-        }
-        Ok(aws)
+        checked(aws)
     }
+}
+
+/// Refuses a region or an endpoint that no call could use.
+pub fn checked(aws: Aws) -> Result<Aws> {
+    let region = aws.region();
+    ensure!(!region.is_empty(), "no AWS region: pass --aws-region or set AWS_REGION");
+    ensure!(is_region(region), "the AWS region {region:?} is not a name such as us-east-1");
+    if let Some(url) = aws.config().endpoint_url() {
+        // Whoever sets this one runs the command, and needs no second switch for an emulator.
+        check_endpoint(url, true).map_err(|why| anyhow!("the AWS endpoint {url:?} {why}"))?;
+    }
+    Ok(aws)
 }

@@ -2,8 +2,8 @@
 
 use std::env;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use keelson_runtime::accounts::{check_endpoint, is_region};
+use anyhow::{Context as _, Result, anyhow};
+use keelson_runtime::accounts::check_endpoint;
 use keelson_runtime::aws::{self, Aws, Tuning};
 use keelson_runtime::breaker::Breaker;
 use keelson_runtime::directory::Directory;
@@ -70,12 +70,5 @@ pub async fn connect_aws(options: &Options, metrics: Metrics) -> Result<Aws> {
     let config = aws::load_config(region, endpoint, identity_endpoint.as_deref()).await?;
     let aws =
         Aws::tuned(config, Tuning { deadline: options.http_client_timeout, identity_endpoint }, metrics);
-    let region = aws.region();
-    ensure!(!region.is_empty(), "no AWS region: pass --aws-region or set AWS_REGION");
-    ensure!(is_region(region), "the AWS region {region:?} is not a name such as us-east-1");
-    if let Some(url) = aws.config().endpoint_url() {
-        // Whoever sets this one runs the controller, and needs no second switch for an emulator.
-        check_endpoint(url, true).map_err(|why| anyhow!("the AWS endpoint {url:?} {why}"))?;
-    }
-    Ok(aws)
+    crate::account::checked(aws)
 }
