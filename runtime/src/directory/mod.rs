@@ -1,6 +1,7 @@
 //! What the units know of each other: which run, the ID and readiness of each object, and which
 //! objects refer to which. A change wakes the objects that wait for it.
 
+mod entries;
 mod entry;
 mod sharing;
 
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 
+use self::entries::Entries;
 pub use self::entry::{Entry, Listed, Needs};
 use crate::kind::Kind;
 use crate::problem::{Problem, Reason};
@@ -84,7 +86,7 @@ struct Content {
     reach: BTreeMap<String, Vec<KindName>>,
     /// The units whose objects have been listed at least once.
     listed: BTreeSet<String>,
-    entries: HashMap<ObjectKey, Box<Entry>>,
+    entries: Entries,
     /// Sorted. Most objects have one or two, and a set has room for eleven.
     targets: HashMap<ObjectKey, Box<[ObjectKey]>>,
     referrers: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
@@ -199,7 +201,7 @@ impl Directory {
     }
 
     pub(crate) fn entry(&self, object: &ObjectKey) -> Option<Entry> {
-        lock(&self.0).entries.get(object).map(|entry| Entry::clone(entry))
+        lock(&self.0).entries.get(object).cloned()
     }
 
     /// Whether the object is ready and stays.
@@ -230,44 +232,14 @@ impl Directory {
     pub(crate) fn publish(&self, object: &ObjectKey, entry: Entry) {
         let mut content = lock(&self.0);
         content.tell_observer(object);
-        let old = content.entries.insert(object.clone(), Box::new(entry.clone()));
-        if old.as_deref() != Some(&entry) {
+        let old = content.entries.insert(object, entry.clone());
+        if old.as_ref() != Some(&entry) {
             content.wake_neighbours(object);
         }
         let old_lists = old.map(|old| old.lists).unwrap_or_default();
         if old_lists != entry.lists {
             content.wake_sharers(object, &[old_lists, entry.lists].concat());
         }
-    }
-
-    /// Keeps a resource for an object that adopts it, or names the other object that has it. `tagged` is
-    /// the UID in its tags, which is all that shows the owner while a create is in hand.
-    pub(crate) fn reserve(
-        &self,
-        object: &ObjectKey,
-        id: &str,
-        tagged: Option<&str>,
-    ) -> Result<(), ObjectKey> {
-        let mut content = lock(&self.0);
-        let has_it = |key: &ObjectKey, entry: &Entry| {
-            let named = entry.held.as_deref().map_or(tagged == Some(&entry.uid), |own| own == id);
-            (entry.owns && named && entry.has_a_say(key, object))
-                || content.reserved.get(key).is_some_and(|reserved| reserved == id)
-        };
-        let mut others = content.entries.iter().filter(|(key, _)| key.kind == object.kind && *key != object);
-        if let Some((owner, _)) = others.find(|(key, entry)| has_it(key, entry)) {
-            return Err(owner.clone());
-        }
-        content.reserved.insert(object.clone(), id.to_owned());
-        Ok(())
-    }
-
-    pub(crate) fn object_with_uid(&self, uid: &str) -> Option<ObjectKey> {
-        lock(&self.0).entries.iter().find(|(_, entry)| entry.uid == uid).map(|(key, _)| key.clone())
-    }
-
-    pub(crate) fn unreserve(&self, object: &ObjectKey) {
-        lock(&self.0).reserved.remove(object);
     }
 
     pub(crate) fn wake_all(&self, concerned: impl Fn(&ObjectKey) -> bool) {

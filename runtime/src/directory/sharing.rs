@@ -15,9 +15,45 @@ impl Directory {
                 && entry.has_a_say(key, object)
                 && entry.home == own.home
         };
-        let entries = content.entries.iter().map(|(key, entry)| (key, &**entry));
-        let first = entries.filter(claims).min_by_key(|(key, it)| (it.deleting, it.created, *key));
+        let first = content
+            .entries
+            .mentioning(id)
+            .filter(claims)
+            .min_by_key(|(key, it)| (it.deleting, it.created, *key));
         first.map(|(key, _)| key.clone()).filter(|key| key != object)
+    }
+
+    /// Keeps a resource for an object that adopts it, or names the other object that has it. `tagged` is
+    /// the UID in its tags, which is all that shows the owner while a create is in hand.
+    pub(crate) fn reserve(
+        &self,
+        object: &ObjectKey,
+        id: &str,
+        tagged: Option<&str>,
+    ) -> Result<(), ObjectKey> {
+        let mut content = lock(&self.0);
+        let has_it = |key: &ObjectKey, entry: &Entry| {
+            let named = entry.held.as_deref().map_or(tagged == Some(&entry.uid), |own| own == id);
+            (entry.owns && named && entry.has_a_say(key, object))
+                || content.reserved.get(key).is_some_and(|reserved| reserved == id)
+        };
+        let reservers = content.reserved.iter().filter(|(_, reserved)| *reserved == id);
+        let reservers = reservers.filter_map(|(key, _)| Some((key, content.entries.get(key)?)));
+        let owners = tagged.into_iter().chain([id]).flat_map(|name| content.entries.mentioning(name));
+        let others = owners.chain(reservers).filter(|(key, _)| key.kind == object.kind && *key != object);
+        if let Some(owner) = others.filter(|(key, entry)| has_it(key, entry)).map(|(key, _)| key).min() {
+            return Err(owner.clone());
+        }
+        content.reserved.insert(object.clone(), id.to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn unreserve(&self, object: &ObjectKey) {
+        lock(&self.0).reserved.remove(object);
+    }
+
+    pub(crate) fn object_with_uid(&self, uid: &str) -> Option<ObjectKey> {
+        lock(&self.0).entries.mentioning(uid).find(|(_, entry)| entry.uid == uid).map(|(key, _)| key.clone())
     }
 
     /// Another object that asks for the item with this ID.
@@ -28,7 +64,7 @@ impl Directory {
     /// Another object that may ask for any item at all, because what it refers to cannot be read yet.
     pub(crate) fn unread_lister(&self, object: &ObjectKey) -> Option<ObjectKey> {
         let content = lock(&self.0);
-        content.peers(object, |listed| content.is_unread(listed)).min().cloned()
+        content.peers(object, content.entries.iter(), |listed| content.is_unread(listed)).min().cloned()
     }
 
     /// Keeps what a pass has read of an object that is not watched, while anything refers to it.
@@ -57,7 +93,12 @@ impl Content {
         object: &'a ObjectKey,
         item: &'a str,
     ) -> impl Iterator<Item = &'a ObjectKey> {
-        self.peers(object, move |listed| self.id_of(listed) == Some(item))
+        // The item may be listed by its ID, or as an object that has that ID.
+        let unwatched = self.unwatched.iter().filter(move |(_, id)| id.as_deref() == Some(item));
+        let holders = self.entries.mentioning(item).map(|(key, _)| key).chain(unwatched.map(|(key, _)| key));
+        let candidates =
+            self.entries.mentioning(item).chain(holders.flat_map(|key| self.entries.listing(key)));
+        self.peers(object, candidates, move |listed| self.id_of(listed) == Some(item))
     }
 
     /// The others of its kind with a chosen item. One in another namespace counts only with a resource in the same
@@ -65,12 +106,12 @@ impl Content {
     fn peers<'a>(
         &'a self,
         object: &'a ObjectKey,
+        candidates: impl Iterator<Item = (&'a ObjectKey, &'a Entry)>,
         chosen: impl Fn(&Listed) -> bool + 'a,
     ) -> impl Iterator<Item = &'a ObjectKey> {
         let home = self.entries.get(object).and_then(|own| own.home.as_ref());
-        let peers = self.entries.iter().filter(move |(key, entry)| {
-            !entry.lists.is_empty()
-                && entry.has_a_say(key, object)
+        let peers = candidates.filter(move |(key, entry)| {
+            entry.has_a_say(key, object)
                 && *key != object
                 && (key.namespace == object.namespace || (home.is_some() && entry.home.as_ref() == home))
                 && entry.lists.iter().any(&chosen)
@@ -97,7 +138,7 @@ impl Content {
             Some(_) => {
                 let is_down =
                     matches!(self.units.get(key.kind.kind), Some(UnitState::Starting | UnitState::Failed(_)));
-                is_down && !self.entries.contains_key(key)
+                is_down && self.entries.get(key).is_none()
             }
         }
     }
