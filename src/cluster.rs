@@ -11,8 +11,6 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
 
-/// On each CRD: the keelson that generated it.
-pub const VERSION_ANNOTATION: &str = "keelson.dev/version";
 const PAGE: u32 = 250;
 const AT_ONCE: usize = 16;
 const ATTEMPTS: usize = 5;

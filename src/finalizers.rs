@@ -4,23 +4,24 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::Context;
 use anyhow::{Result, bail};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
+use keelson_api::LEASE;
+use keelson_api::VERSION_ANNOTATION;
+use keelson_api::field_export;
 use keelson_api::karpenter::names::finalizer;
-use keelson_runtime::kubernetes::call;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::cluster::{self, Crd, Objects, Target, VERSION_ANNOTATION};
-use crate::run::LEASE;
+use crate::cluster::{self, Crd, Objects, Target};
 use crate::selection::{Entry, Selection};
 use crate::terminal::say;
 
 const EXPORTS: &str = "fieldexports.services.k8s.aws";
-const EXPORT_FINALIZER: &str = "finalizers.services.k8s.aws/FieldExport";
 /// A leader that has not renewed its lease for ten seconds has stopped.
 const SECONDS_OF_SILENCE: u32 = 11;
 
@@ -79,7 +80,7 @@ pub async fn run(Command::Release(options): Command) -> Result<()> {
             let source = &export.data["spec"]["from"]["resource"];
             kinds.iter().any(|(entry, _)| source["group"] == entry.api_group && source["kind"] == entry.kind)
         };
-        let hold = Hold::Finalizer(EXPORT_FINALIZER.to_owned());
+        let hold = Hold::Finalizer(field_export::FINALIZER.to_owned());
         total += options.release(&Objects::of_crd(&client, &crd)?, &hold, is_of_ours).await?;
     }
     say(&match options.dry_run {
@@ -200,9 +201,13 @@ async fn refuse_while_led(client: &Client) -> Result<()> {
 
 /// When each lease that has a holder was last renewed, by namespace.
 async fn renewals(client: &Client) -> Result<BTreeMap<String, MicroTime>> {
-    let api = Api::<Lease>::all(client.clone());
-    let params = ListParams::default().fields(&format!("metadata.name={LEASE}"));
-    let leases = call("list Leases, to see whether a controller runs", api.list(&params)).await?;
+    let (mut leases, named) = (Vec::new(), ListParams::default().fields(&format!("metadata.name={LEASE}")));
+    let keep = |page: Vec<DynamicObject>| {
+        leases.extend(page.into_iter().filter_map(|lease| lease.try_parse().ok()));
+        Ok(())
+    };
+    let listed = Objects::new(client, ApiResource::erase::<Lease>(&())).pages_of(None, named, keep).await;
+    listed.context("cannot see whether a controller runs")?;
     let renewal = |lease: Lease| {
         let spec =
             lease.spec.filter(|spec| spec.holder_identity.as_ref().is_some_and(|it| !it.is_empty()))?;
@@ -226,7 +231,7 @@ mod tests {
             json!({"finalizers": ["example.com/keep"], "ownerReferences": []})
         );
         assert_eq!(Hold::Autoscaler.lifted(&object)["ownerReferences"], json!([owner]));
-        assert!(!Hold::Finalizer(EXPORT_FINALIZER.to_owned()).is_on(&object));
+        assert!(!Hold::Finalizer(field_export::FINALIZER.to_owned()).is_on(&object));
     }
 
     #[test]

@@ -1,4 +1,8 @@
-//! The `keelson` command: a module per subcommand, which wires the crates together.
+//! The `keelson` command: a module per subcommand, which wires the crates together. It must not know the generator,
+//! the benchmark or the fault campaign.
+
+// They panic once a pipe has closed. `terminal` has what does not.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod account;
 mod cluster;
@@ -77,7 +81,7 @@ fn main() -> ExitCode {
     match runtime.enable_all().build() {
         Ok(runtime) => runtime.block_on(start()),
         Err(error) => {
-            eprintln!("error: cannot start: {error}");
+            terminal::say_aside(&format!("error: cannot start: {error}"));
             ExitCode::FAILURE
         }
     }
@@ -98,7 +102,7 @@ async fn start() -> ExitCode {
     let outcome = Box::pin(command.run()).await;
     terminal::show_progress("");
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        terminal::say_aside(&format!("error: {error:#}"));
         ExitCode::FAILURE
     })
 }
@@ -130,7 +134,7 @@ fn refuse_arguments(error: &clap::Error) -> ExitCode {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();
     }
-    eprintln!("{}", one_line(error));
+    terminal::say_aside(&one_line(error));
     // From `plan`, 2 means that there are changes.
     ExitCode::from(if std::env::args_os().nth(1).is_some_and(|name| name == "plan") { 1 } else { 2 })
 }

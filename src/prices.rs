@@ -7,6 +7,7 @@ use keelson_autoscaler::PriceList;
 use keelson_runtime::aws::Cause;
 
 use crate::account::Account;
+use crate::terminal::note;
 use crate::terminal::say;
 
 pub async fn run(options: Account) -> Result<()> {
@@ -28,7 +29,7 @@ pub async fn run(options: Account) -> Result<()> {
         _ => error.into(),
     })?);
     if list.is_in_yuan() {
-        eprintln!("note: the prices are in yuan, whatever the column is called");
+        note("the prices are in yuan, whatever the column is called");
     }
     Ok(())
 }

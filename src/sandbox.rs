@@ -1,11 +1,12 @@
 //! `keelson sandbox`: a local cluster with emulated AWS.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use keelson_sandbox::{Options, Sandbox, Session};
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -71,15 +72,10 @@ fn interruption() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// `println!` would panic once the terminal or the pipe has closed.
-fn say(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
-}
-
 fn instructions(sandbox: &Sandbox) -> String {
     format!(
         "
-The sandbox is up. In another terminal, point kubectl, helm and the AWS CLI at it:
+The sandbox is up. In another terminal, point keelson, kubectl, helm and the AWS CLI at it:
 
   {shell}
 

@@ -155,10 +155,15 @@ impl Chosen {
     }
 
     /// Every kind that needs a CRD. The shared ones are of use only with a service's.
-    pub fn crds(&self, with_shared: bool) -> impl Iterator<Item = &'static Entry> {
-        let with_shared = with_shared && self.service_kinds().next().is_some();
-        let shared = CATALOGUE.kinds.iter().filter(move |entry| with_shared && entry.group == SHARED);
-        self.0.iter().copied().chain(shared)
+    pub fn own_crds(&self) -> impl Iterator<Item = &'static Entry> {
+        self.0.iter().copied()
+    }
+
+    /// With those that all services share, if it has a kind of any.
+    pub fn crds(&self) -> impl Iterator<Item = &'static Entry> {
+        let has_service = self.service_kinds().next().is_some();
+        self.own_crds()
+            .chain(CATALOGUE.kinds.iter().filter(move |entry| has_service && entry.group == SHARED))
     }
 }
 
@@ -190,7 +195,7 @@ mod tests {
     }
 
     fn kinds(chosen: &Chosen) -> Vec<&str> {
-        chosen.crds(true).map(|entry| entry.kind.as_str()).collect()
+        chosen.crds().map(|entry| entry.kind.as_str()).collect()
     }
 
     #[test]
@@ -204,7 +209,7 @@ mod tests {
     fn kinds_narrow_the_services_and_bring_the_shared_crds() {
         assert_eq!(kinds(&choose(&[], &["VPC"]).unwrap()), ["VPC", "FieldExport", "IAMRoleSelector"]);
         let autoscaler = choose(&[AUTOSCALER], &[]).unwrap();
-        assert!(autoscaler.has_autoscaler() && autoscaler.crds(true).all(Entry::is_of_the_autoscaler));
+        assert!(autoscaler.has_autoscaler() && autoscaler.crds().all(Entry::is_of_the_autoscaler));
         let both = choose(&["ec2", AUTOSCALER], &["VPC"]).unwrap();
         assert!(both.has_autoscaler() && both.service_kinds().count() == 1);
     }

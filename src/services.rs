@@ -5,6 +5,7 @@ use std::sync::Arc;
 use keelson_runtime::accounts::Accounts;
 use keelson_runtime::aws::{self, Aws};
 use keelson_runtime::kind::Kind;
+use keelson_runtime::reconcile::Settings;
 
 pub struct Service {
     pub kinds: &'static [&'static Kind],
@@ -22,18 +23,18 @@ pub fn kinds() -> impl Iterator<Item = &'static Kind> {
 }
 
 /// Each kind with the accounts that those of its service share. A service with none of them gets no client.
-pub fn with_accounts<T>(
+pub fn with_accounts(
     aws: &Aws,
-    mut chosen: Vec<(&'static Kind, T)>,
-) -> Vec<(&'static Kind, T, Arc<Accounts>)> {
+    mut chosen: Vec<(&'static Kind, Settings)>,
+) -> Vec<(&'static Kind, Settings, Arc<Accounts>)> {
     let mut all = Vec::new();
     for service in SERVICES {
         let mut accounts = None;
-        for (kind, more) in
+        for (kind, settings) in
             chosen.extract_if(.., |(kind, _)| service.kinds.iter().any(|own| own.name == kind.name))
         {
             let connect = || Arc::new(Accounts::new((service.connect)(aws.clone()), service.connect));
-            all.push((kind, more, accounts.get_or_insert_with(connect).clone()));
+            all.push((kind, settings, accounts.get_or_insert_with(connect).clone()));
         }
     }
     all

@@ -90,8 +90,13 @@ fn json(value: &impl serde::Serialize) -> Result<String> {
 
 /// Goes to standard error, apart from the result.
 pub fn note(text: &str) {
+    say_aside(&format!("note: {}", printable(text)));
+}
+
+/// Like [`say`], on standard error.
+pub fn say_aside(line: &str) {
     show_progress("");
-    let _ = writeln!(io::stderr(), "note: {}", printable(text));
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Each step takes the place of the last, on one line of a terminal.

@@ -6,6 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
+pub const SYNCED: &str = "ACK.ResourceSynced";
+pub const TERMINAL: &str = "ACK.Terminal";
+pub const RECOVERABLE: &str = "ACK.Recoverable";
+pub const REFERENCES: &str = "ACK.ReferencesResolved";
 
 /// One aspect of an object's state.
 // Every field but two is optional when read, because ACK and Karpenter leave them out.

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::condition::Condition;
 use crate::rbac::{PolicyRule, rule};
 
+pub const FINALIZER: &str = "finalizers.services.k8s.aws/FieldExport";
+
 /// Which value goes where.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "services.k8s.aws", version = "v1alpha1", kind = "FieldExport", namespaced)]

@@ -1,5 +1,6 @@
-//! The Kubernetes types that no AWS model gives: Karpenter's kinds, conditions, references and
-//! quantities. Everything else depends on this crate, so it does no I/O and knows no AWS SDK.
+//! The Kubernetes types that no AWS model gives: Karpenter's kinds, FieldExport and IAMRoleSelector, with
+//! conditions, references, quantities and the names that several crates share. Everything else depends on this crate,
+//! so it must do no I/O and know no AWS SDK.
 
 pub mod condition;
 pub mod field_export;
@@ -9,9 +10,15 @@ pub mod rbac;
 pub mod reference;
 pub mod role_selector;
 pub mod schema;
+pub mod wording;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+
+/// The Lease whose holder acts.
+pub const LEASE: &str = "keelson-leader-election";
+/// On each CRD: the keelson that generated it.
+pub const VERSION_ANNOTATION: &str = "keelson.dev/version";
 
 /// The CRDs of every kind here.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -1,6 +1,6 @@
 //! Launches nodes for pending pods, and removes them again.
 //!
-//! The controllers share one cache of the `cluster`, and each has a directory:
+//! The controllers share one cache of the `cluster`, and each has a module:
 //!
 //! - `node_class` looks up what an EC2NodeClass selects, and `catalogue` what EC2 sells.
 //! - `node_pool` says whether a NodePool can be used, and how much of its limits is taken.
@@ -15,11 +15,13 @@
 //! - `hand_back` leaves all as Karpenter expects it.
 //! - `preview` asks all of these what they would do, and changes nothing.
 //!
-//! Every call to AWS is in `aws`.
+//! Every call to AWS is in `aws`. The crate must not know how nodes are packed, which is the planner's affair, nor the
+//! command line.
 
 mod aws;
 mod buffer;
 mod catalogue;
+mod chores;
 mod claim;
 mod cluster;
 mod collect;

@@ -12,6 +12,7 @@ use clap::builder::BoolishValueParser;
 use keelson_api::karpenter::duration;
 use keelson_planner::catalogue::builtin;
 use keelson_planner::{MinValuesPolicy, PreferencePolicy, Price};
+use keelson_runtime::reconcile::DEFAULT_CONSISTENCY_WINDOW;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "autoscaler")]
@@ -95,7 +96,7 @@ pub struct Options {
     pub unused_template_lifetime: Duration,
 
     /// How long after a launch EC2 may still not list its instance. Its flag is shared with the other kinds.
-    #[arg(skip = Duration::from_secs(180))]
+    #[arg(skip = DEFAULT_CONSISTENCY_WINDOW)]
     pub consistency_window: Duration,
 
     /// From the list of feature gates, which is shared too.

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use crate::chores::backoff;
 use crate::fault::{CONFLICT, Fault};
 use crate::shared::Shared;
 
@@ -92,9 +93,4 @@ async fn work<W: Worker>(
             () = sleep(rest) => {}
         }
     }
-}
-
-/// `first` after one failure, doubling up to `longest`.
-pub fn backoff(first: Duration, failures: u32, longest: Duration) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1))).min(longest)
 }

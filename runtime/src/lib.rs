@@ -1,5 +1,5 @@
-//! The reconciler that every generated kind shares. It knows Kubernetes and AWS configuration, but
-//! no AWS service.
+//! The reconciler that every generated kind shares. It knows Kubernetes, AWS configuration and a few of EC2's
+//! habits, such as its rate limits. It must not know any kind, nor link the SDK of any service but STS.
 //!
 //! Generated code describes a kind as data ([`kind::Kind`]) and sends calls ([`aws::Service`]).
 //! A [`manager::Manager`] joins the two, [`plan`] decides which calls close a difference,

@@ -6,6 +6,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use json_patch::jsonptr::Token;
 use k8s_openapi::api::core::v1;
 use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
@@ -175,7 +176,7 @@ fn parts<'a>(root: &'a Value, path: &str) -> Vec<(String, &'a Value)> {
             for (name, child) in
                 children.into_iter().filter(|(name, it)| (is_every || name == step) && !it.is_null())
             {
-                next.push((format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1")), child));
+                next.push((format!("{pointer}/{}", Token::new(name).encoded()), child));
             }
         }
         found = next;

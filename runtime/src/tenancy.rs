@@ -13,7 +13,7 @@ impl Tenancy {
         Self { trusted: Some(trusted.into_iter().collect()) }
     }
 
-    pub(crate) fn trust(&mut self, namespace: &str) {
+    pub fn trust(&mut self, namespace: &str) {
         self.trusted.iter_mut().for_each(|trusted| trusted.extend([namespace.to_owned()]));
     }
 

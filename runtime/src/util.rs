@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use keelson_api::wording::name_some;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -20,12 +21,6 @@ pub fn shorten(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     format!("{}{MARK}", &text[..text.floor_char_boundary(limit.saturating_sub(MARK.len()))])
-}
-
-/// The first few, and how many more there are.
-pub fn name_some(all: &[impl ToString], limit: usize) -> String {
-    let named = all.iter().take(limit).map(ToString::to_string).collect::<Vec<_>>().join(", ");
-    if all.len() > limit { format!("{named} and {} more", all.len() - limit) } else { named }
 }
 
 pub fn sources<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

@@ -4,13 +4,11 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use keelson_api::condition::{self, Condition, READY, Status};
+use keelson_api::condition::{RECOVERABLE, SYNCED, TERMINAL};
 
 use crate::Context;
 use crate::problem::{Problem, Remedy};
 
-const SYNCED: &str = "ACK.ResourceSynced";
-const TERMINAL: &str = "ACK.Terminal";
-const RECOVERABLE: &str = "ACK.Recoverable";
 const SYNCED_REASON: &str = "Synced";
 
 /// Ready, and ACK's conditions that say the same. `success` is the message if there is no problem.

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use keelson_ec2::{launch_template, route_table, security_group, vpc};
 use keelson_runtime::aws::AwsError;
 use keelson_runtime::path;
+use keelson_runtime::reconcile::DEFAULT_CONSISTENCY_WINDOW;
 use serde_json::json;
 
 use super::trial::{TAG, Trial, within_window};
@@ -31,7 +32,11 @@ pub async fn run(trial: &Trial) -> Result<bool> {
         async || Ok(vpcs.get(vpc).await?.is_some() && vpcs.tagged(TAG, &trial.name).await?.len() == 1);
     let lag = within_window(is_listed).await.context("the new VPC is not listed")?;
     tell(
-        &format!("a new resource is listed by ID and by tag within 180 s ({:.1} s)", lag.as_secs_f64()),
+        &format!(
+            "a new resource is listed by ID and by tag within {} s ({:.1} s)",
+            DEFAULT_CONSISTENCY_WINDOW.as_secs(),
+            lag.as_secs_f64()
+        ),
         Ok(()),
     );
     tell("a filter takes 200 values of 255 characters, and unknown IDs", filters(trial, vpc).await);

@@ -10,11 +10,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::trial::{TAG, Trial};
 use crate::account::Account;
-use crate::terminal::say;
+use crate::terminal::{say, say_aside};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Create the resources that it names without this, and delete them again
+    /// Create the resources and delete them again. Without this, it only names them
     #[arg(long)]
     yes: bool,
 
@@ -41,7 +41,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
         _ = terminate.recv() => Err(anyhow::anyhow!("interrupted")),
     };
     if let Err(error) = &outcome {
-        eprintln!("error: {error:#}");
+        say_aside(&format!("error: {error:#}"));
     }
     trial.clean_up().await?;
     say("Everything that was created is deleted.");

@@ -9,13 +9,12 @@ use keelson_ec2::{Ec2, launch_template, route_table, security_group, vpc};
 use keelson_runtime::aws::{Aws, AwsError, Cause, Operation, Service};
 use keelson_runtime::kind::Kind;
 use keelson_runtime::manager::Manager;
+use keelson_runtime::reconcile::DEFAULT_CONSISTENCY_WINDOW;
 use keelson_runtime::util::{digest, lock};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 pub const TAG: &str = "keelson.dev/conformance";
-/// The default of `--consistency-window-seconds`.
-const WINDOW: Duration = Duration::from_secs(180);
 /// In an order in which they can be deleted.
 static KINDS: [&Kind; 4] = [&launch_template::KIND, &route_table::KIND, &security_group::KIND, &vpc::KIND];
 
@@ -87,8 +86,8 @@ impl Trial {
 pub async fn within_window(holds: impl AsyncFn() -> Result<bool, AwsError>) -> Result<Duration> {
     let started = Instant::now();
     while !holds().await? {
-        if started.elapsed() > WINDOW {
-            bail!("it had not happened after {} s", WINDOW.as_secs());
+        if started.elapsed() > DEFAULT_CONSISTENCY_WINDOW {
+            bail!("it had not happened after {} s", DEFAULT_CONSISTENCY_WINDOW.as_secs());
         }
         sleep(Duration::from_secs(1)).await;
     }

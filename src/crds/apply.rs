@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::findings::{Finding, HELM_NAMESPACE, HELM_RELEASE, Situation};
 use crate::cluster::{self, Crd, Objects};
+use crate::terminal::printable;
 use crate::terminal::say;
 
 const FIELD_MANAGER: &str = "keelson-crds";
@@ -88,7 +89,8 @@ fn plan(situation: &Situation, options: &Options) -> Result<Vec<Step>, String> {
         // Helm 4 would refuse its next upgrade, for a conflict over the schema.
         Some((name, namespace)) if writes => {
             return Err(format!(
-                "it belongs to the Helm release {namespace}/{name}; upgrade that, or add --take-ownership"
+                "it belongs to the Helm release {}; upgrade that, or add --take-ownership",
+                printable(&format!("{namespace}/{name}"))
             ));
         }
         None if writes && situation.is_foreign() && !options.take_ownership => {

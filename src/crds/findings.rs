@@ -2,12 +2,15 @@
 
 use std::fmt;
 
+use keelson_api::VERSION_ANNOTATION;
 use keelson_api::schema::Outline;
+use keelson_api::wording::name_some;
 use kube::ResourceExt;
 use semver::Version;
 use serde_json::json;
 
-use crate::cluster::{Crd, VERSION_ANNOTATION};
+use crate::cluster::Crd;
+use crate::terminal::printable;
 
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -96,7 +99,8 @@ impl Finding {
     /// `flags` are those that chose the CRDs.
     pub fn repair(&self, situation: &Situation, flags: &str) -> String {
         let apply = format!("keelson crds apply{flags}");
-        match (self, situation.release()) {
+        let release = situation.release().map(|(name, namespace)| (printable(name), printable(namespace)));
+        match (self, release) {
             (Self::Missing, _) => format!("`{apply}`, or `helm upgrade` if a release holds the CRDs"),
             (Self::BeingDeleted, _) => {
                 "wait until it is gone, and install it again. If no controller runs, `keelson finalizers release` \
@@ -155,19 +159,14 @@ impl fmt::Display for Finding {
                 write!(formatter, "outdated: {}, and has the same fields but is not the same", origin(from))
             }
             Self::Outdated { from, lacks } => {
-                write!(formatter, "outdated: {}, and lacks {}", origin(from), some(lacks))
+                write!(formatter, "outdated: {}, and lacks {}", origin(from), name_some(lacks, NAMED_FIELDS))
             }
             Self::Newer { from, adds } if adds.is_empty() => write!(formatter, "newer: {}", origin(from)),
             Self::Newer { from, adds } => {
-                write!(formatter, "newer: {}, and adds {}", origin(from), some(adds))
+                write!(formatter, "newer: {}, and adds {}", origin(from), name_some(adds, NAMED_FIELDS))
             }
         }
     }
-}
-
-fn some(fields: &[String]) -> String {
-    let (named, rest) = fields.split_at(fields.len().min(NAMED_FIELDS));
-    named.join(", ") + &if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) }
 }
 
 fn stored_as(crd: &Crd) -> &str {

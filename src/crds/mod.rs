@@ -95,7 +95,10 @@ impl Choice {
     }
 
     fn texts(&self) -> Result<Vec<&'static str>> {
-        self.selection.resolve()?.crds(!self.no_shared).map(|entry| text_of(&entry.crd_name())).collect()
+        let chosen = self.selection.resolve()?;
+        let entries: Vec<_> =
+            if self.no_shared { chosen.own_crds().collect() } else { chosen.crds().collect() };
+        entries.iter().map(|entry| text_of(&entry.crd_name())).collect()
     }
 
     async fn survey(&self, client: &Client) -> Result<Vec<Situation>> {
@@ -120,7 +123,7 @@ mod tests {
         for entry in Entry::all() {
             let text = FILES.get_file(format!("{}.yaml", entry.crd_name())).unwrap().contents_utf8().unwrap();
             let crd: Crd = serde_saphyr::from_str(text).unwrap();
-            assert_eq!(crd.annotations()[cluster::VERSION_ANNOTATION], env!("CARGO_PKG_VERSION"));
+            assert_eq!(crd.annotations()[keelson_api::VERSION_ANNOTATION], env!("CARGO_PKG_VERSION"));
             assert!(serde_json::to_string(&crd).unwrap().len() < 200 * 1024, "{}", entry.kind);
         }
     }

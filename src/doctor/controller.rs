@@ -11,9 +11,9 @@ use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::check::{Area, Check};
-use super::presence::{self, Presence, ready_replicas, title, wanted_replicas};
 use super::setup::Setup;
 use crate::cluster::Objects;
+use crate::installation::presence::{self, Presence, ready_replicas, title, wanted_replicas};
 
 const VERSION_LABEL: &str = "app.kubernetes.io/version";
 const LONGEST_CAUSE: usize = 400;

@@ -9,7 +9,6 @@ mod migration;
 mod nodes;
 mod objects;
 mod permissions;
-pub mod presence;
 mod rbac;
 mod rivals;
 mod setup;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use keelson_autoscaler::preview::REPORTED;
 use keelson_autoscaler::preview::{Health, Preview};
 use keelson_runtime::aws::Cause;
 
@@ -11,8 +12,6 @@ use super::endpoints::Probes;
 use super::identity::Identity;
 use super::setup::Setup;
 
-/// How a fault starts that a controller has met, and not this preview.
-const REPORTED: &str = "a controller last reported";
 /// A pool's fault has the reason of its class's, but does not say whether that is passing.
 const PASSING: [Cause; 4] = [Cause::Throttled, Cause::TimedOut, Cause::Unreachable, Cause::Unavailable];
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use keelson_api::condition::{self, READY};
 use keelson_runtime::aws::Cause;
 use keelson_runtime::kind::{Kind, Select};
-use keelson_runtime::manager::{Phase, Resource};
+use keelson_runtime::manager::Resource;
 use keelson_runtime::reconcile::inspect::View;
 use keelson_runtime::reconcile::ownership::{CLUSTER, OBJECT, UID};
 
@@ -113,7 +113,7 @@ async fn unowned_of(
         .filter(|_| can_be_listed)
         .context("AWS lists these without tags")?;
     let mut tagged = manager.tagged(CLUSTER, cluster).await?;
-    tagged.retain(|resource| !matches!(resource.phase, Phase::Leaving | Phase::Gone));
+    tagged.retain(|resource| !resource.phase.is_ending());
     if tagged.is_empty() {
         return Ok(tagged);
     }

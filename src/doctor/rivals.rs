@@ -15,9 +15,9 @@ use serde::Deserialize;
 
 use super::check::{Area, Check};
 use super::migration;
-use super::presence::{self, Presence};
 use super::setup::Setup;
 use crate::cluster::Objects;
+use crate::installation::presence::{self, Presence};
 use crate::selection::Entry;
 
 const NAMED: usize = 4;
@@ -70,13 +70,13 @@ pub async fn check(setup: &Setup) -> Result<Vec<Check>> {
         lease.is_apart = apart.contains(&(lease.group.clone(), lease.namespace.clone()));
     }
     for rival in &rivals {
-        let is_shared = setup.chosen.crds(false).any(|entry| entry.group == rival.group);
+        let is_shared = setup.chosen.own_crds().any(|entry| entry.group == rival.group);
         checks.extend(verdict(rival, &signs, is_shared, acts.then(|| setup.options().detects_rivals())));
     }
     if checks.is_empty() {
         checks.push(Check::passed(Area::Rivals, "no Deployment, pod or lease of ACK or Karpenter was found"));
     }
-    let is_chosen = |rival: &&Rival| setup.chosen.crds(false).any(|entry| entry.group == rival.group);
+    let is_chosen = |rival: &&Rival| setup.chosen.own_crds().any(|entry| entry.group == rival.group);
     for rival in rivals.iter().filter(|_| !acts).filter(is_chosen) {
         let own = signs.iter().filter(|sign| sign.group == rival.group && !sign.is_apart);
         let versions: BTreeSet<_> = own.filter_map(|sign| sign.version.as_deref()).collect();

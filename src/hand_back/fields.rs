@@ -79,7 +79,7 @@ impl TheirCrds {
             note("fields that ACK lacks are listed only if --crds names its CRDs");
         }
         let mut notes = Vec::new();
-        for entry in chosen.crds(false) {
+        for entry in chosen.own_crds() {
             let Some(installed) = cluster::installed(client, &entry.crd_name()).await? else { continue };
             let (objects, lacking) =
                 (Objects::of_crd(client, &installed)?, self.fields_lacking(entry, &installed));

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 
 use self::fields::TheirCrds;
 use crate::cluster::{self, Objects};
-use crate::doctor::presence::{self, Presence};
+use crate::installation::presence::{self, Presence};
 use crate::installation::{self, Installation};
 use crate::selection::{Chosen, Selection};
 use crate::terminal::{Page, Tone, say, show_progress};
@@ -89,7 +89,7 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 async fn refuse_while_running(installation: &Installation, chosen: &Chosen) -> Result<()> {
-    if !chosen.crds(false).any(|entry| installation.options.groups.runs(&entry.api_group)) {
+    if !chosen.own_crds().any(|entry| installation.options.groups.runs(&entry.api_group)) {
         return Ok(());
     }
     let is_wanted = installation.deployment.as_ref().filter(|it| presence::wanted_replicas(it) > 0);

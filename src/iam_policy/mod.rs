@@ -18,6 +18,7 @@ use self::needs::Needs;
 use self::place::{Arn, Partition, Place};
 pub use self::sample::{Installed, Sample, samples};
 use crate::selection::{Chosen, Selection};
+use crate::terminal::say_aside;
 
 /// The template's node role has a name that starts thus.
 const DEFAULT_NODE_ROLES: &str = "KeelsonNodeRole*";
@@ -96,7 +97,7 @@ pub fn run(options: &Options) -> Result<()> {
         }
         _ => {}
     }
-    notes.iter().for_each(|note| eprintln!("note: {note}"));
+    notes.iter().for_each(|note| say_aside(&format!("note: {note}")));
     Ok(())
 }
 

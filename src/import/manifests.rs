@@ -14,8 +14,6 @@ use super::names::{self, Wish};
 use super::spec;
 use super::survey::{Found, Network};
 
-const IGNORE_TAGS: &str = "keelson.dev/ignore-tags";
-const IGNORE_FIELDS: &str = "keelson.dev/ignore-fields";
 const ACK_TAGS: &str = "services.k8s.aws/";
 /// How the AWS Load Balancer Controller and the cloud controller mark the rules that they add to the groups of nodes.
 const BALANCER_RULES: [&str; 2] = ["elbv2.k8s.aws/", "kubernetes.io/rule/"];
@@ -115,11 +113,11 @@ fn manifest(
         annotation::ONLY_ID: "true",
         annotation::DELETION_POLICY: "retain",
         annotation::REGION: network.region,
-        IGNORE_TAGS: Vec::from_iter(ignored.iter().cloned()).join(","),
+        annotation::IGNORE_TAGS: Vec::from_iter(ignored.iter().cloned()).join(","),
     });
     if let Some(sign) = sign_of_balancers(object.found, network) {
         path::remove(&mut spec, "ingressRules");
-        annotations[IGNORE_FIELDS] = json!("ingressRules");
+        annotations[annotation::IGNORE_FIELDS] = json!("ingressRules");
         notes.push(format!(
             "{} {} leaves its ingress rules alone, because the controllers of load balancers may edit them: {sign}",
             kind.name.kind, object.name

@@ -8,7 +8,8 @@ use futures::future::try_join_all;
 use keelson_ec2 as ec2;
 use keelson_runtime::aws::{Aws, AwsError, Service};
 use keelson_runtime::kind::Kind;
-use keelson_runtime::manager::{Manager, Phase, Resource};
+use keelson_runtime::manager::VALUES_PER_CALL;
+use keelson_runtime::manager::{Manager, Resource};
 use keelson_runtime::path;
 use serde_json::Value;
 
@@ -41,9 +42,6 @@ static USED: [(&Kind, &[&str]); 3] = [
         ],
     ),
 ];
-
-/// EC2 takes 200 values in a call's filters.
-const VALUES_PER_CALL: usize = 200;
 
 pub struct Found {
     pub kind: &'static Kind,
@@ -124,6 +122,6 @@ pub async fn network(aws: &Aws, id: &str) -> Result<Network> {
 }
 
 fn live(kind: &'static Kind, resources: impl IntoIterator<Item = Resource>) -> Vec<Found> {
-    let live = resources.into_iter().filter(|it| !matches!(it.phase, Phase::Leaving | Phase::Gone));
+    let live = resources.into_iter().filter(|it| !it.phase.is_ending());
     live.map(|resource| Found { kind, resource }).collect()
 }

@@ -1,8 +1,9 @@
 //! The chart's Deployment, and the flags that it gives the controller.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Container;
+use keelson_runtime::accounts::is_aws_region;
 use keelson_runtime::kubernetes::KubernetesError;
 use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::{Client, ResourceExt};
@@ -80,6 +81,17 @@ pub fn flags(deployment: &Deployment, run: &clap::Command) -> Vec<String> {
         .collect()
 }
 
+/// A region becomes part of the host that the user's signed requests go to.
+pub fn check_region(flags: &[String]) -> Result<()> {
+    let mut regions = flags.iter().filter_map(|flag| flag.strip_prefix("--aws-region="));
+    match regions.find(|region| !region.is_empty() && !is_aws_region(region)) {
+        Some(region) => {
+            bail!("the controller's region {region:?} is not one of AWS's. To use it, pass --aws-region")
+        }
+        None => Ok(()),
+    }
+}
+
 pub fn name_of(flag: &str) -> &str {
     flag.strip_prefix("--").and_then(|rest| rest.split('=').next()).unwrap_or_default()
 }
@@ -115,5 +127,12 @@ mod tests {
             flags(&deployment.unwrap(), &run),
             ["--cluster-name=prod", "--shadow", "--deletion-policy=retain"]
         );
+    }
+
+    #[test]
+    fn a_region_that_would_lead_to_another_host_is_refused() {
+        let check = |region: &str| check_region(&[format!("--aws-region={region}")]);
+        assert!(check("us-gov-west-1").is_ok());
+        assert!(check("s3").unwrap_err().to_string().contains("\"s3\" is not one of AWS's"));
     }
 }

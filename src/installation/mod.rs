@@ -4,6 +4,7 @@
 
 mod cluster_name;
 mod deployment;
+pub mod presence;
 
 use anyhow::{Result, anyhow};
 use clap::{Args, FromArgMatches};
@@ -104,6 +105,7 @@ impl Flags {
         let given: Vec<_> = own.chain(self.run_flags.iter().cloned()).collect();
         let mut flags = deployment.map(|it| deployment::flags(it, &command)).unwrap_or_default();
         flags.retain(|flag| given.iter().all(|own| deployment::name_of(own) != deployment::name_of(flag)));
+        deployment::check_region(&flags)?;
         flags.extend(given);
         let command = command.mut_arg("cluster_name", |name| name.required(false).default_value(UNNAMED));
         let matches = command.no_binary_name(true).try_get_matches_from(flags);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use keelson_api::wording::counted;
 use keelson_autoscaler::preview::{DriftedNode, Effects, NotReady, Preview, Resized};
 use keelson_runtime::directory::{Needs, ObjectKey};
 use kube::api::DynamicObject;
@@ -142,10 +143,6 @@ fn write_static_pool(page: &mut Page, Resized { pool, add, launches, shortfall, 
 
 fn heading(page: &mut Page, tone: Tone, mark: &str, subject: &str, what: &str) {
     page.put(tone, &format!("{mark} ")).put(Tone::Strong, subject).line(Tone::Plain, &format!(" {what}"));
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn grouped<'a, T, K: Ord>(items: &'a [T], key: impl Fn(&'a T) -> K) -> BTreeMap<K, Vec<&'a T>> {

@@ -8,6 +8,7 @@ use clap::value_parser;
 use keelson_runtime::accounts::Policy;
 use keelson_runtime::kind::Kind;
 use keelson_runtime::kubernetes;
+use keelson_runtime::reconcile::DEFAULT_CONSISTENCY_WINDOW;
 use keelson_runtime::reconcile::{DefaultTag, DeletionPolicy, LabelSelector, Scope, Settings};
 use keelson_runtime::tenancy::Tenancy;
 
@@ -65,7 +66,7 @@ pub struct Options {
     reconcile_resource_max_concurrent_syncs: Vec<PerKind>,
 
     /// How long after a create AWS may still fail to list the resource
-    #[arg(long, value_name = "SECONDS", default_value_t = 180, value_parser = value_parser!(u64).range(1..=1800))]
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_CONSISTENCY_WINDOW.as_secs(), value_parser = value_parser!(u64).range(1..=1800))]
     consistency_window_seconds: u64,
 
     /// Let references and FieldExports name other namespaces

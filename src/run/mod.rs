@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::OptionFuture;
+use keelson_api::LEASE;
 use keelson_runtime::accounts::Surroundings;
 use keelson_runtime::admin::{self, Readiness};
 use keelson_runtime::kind::Kind;
@@ -31,7 +32,6 @@ pub use self::options::{Options, cluster_name};
 use crate::services;
 
 const OUTLINES: &str = include_str!("../../generated/outlines.json");
-pub const LEASE: &str = "keelson-leader-election";
 /// Within the 30 seconds that Kubernetes gives a pod by default.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(20);
 

@@ -12,6 +12,7 @@ use keelson_simulate::{
 };
 
 use crate::cluster::Target;
+use crate::terminal::say_aside;
 use crate::terminal::{say, show_progress, takes_colour};
 
 const EXAMPLES: &str = "\
@@ -95,7 +96,7 @@ pub async fn run(options: Options) -> Result<()> {
     let report = report(&options).await;
     show_progress("");
     let report = report.map_err(printable_error)?;
-    report.notes.iter().for_each(|note| eprintln!("note: {note}"));
+    report.notes.iter().for_each(|note| say_aside(&format!("note: {note}")));
     say(&match options.output {
         Output::Table if takes_colour() => report.to_coloured_table(),
         Output::Table => report.to_string(),

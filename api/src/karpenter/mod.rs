@@ -14,6 +14,7 @@ mod node_class;
 mod node_overlay;
 mod node_pool;
 mod permissions;
+mod pool_names;
 mod selector;
 mod template;
 

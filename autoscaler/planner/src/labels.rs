@@ -2,25 +2,17 @@
 
 use std::collections::BTreeMap;
 
+pub use keelson_api::karpenter::names::label::{
+    ACCELERATOR_COUNT, ARCH, CAPACITY_TYPE, GPU_COUNT, HOSTNAME, INITIALIZED, INSTANCE_TYPE, NODE_POOL,
+    REGION, REGISTERED, RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, TENANCY, ZONE,
+};
+
 pub type Labels = BTreeMap<String, String>;
 
-pub const NODE_POOL: &str = "karpenter.sh/nodepool";
-pub const REGISTERED: &str = "karpenter.sh/registered";
-pub const INITIALIZED: &str = "karpenter.sh/initialized";
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-
-pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
-pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
-pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
-pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
-pub const REGION: &str = "topology.kubernetes.io/region";
-pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
-pub const ARCH: &str = "kubernetes.io/arch";
 pub const OS: &str = "kubernetes.io/os";
 
 pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
@@ -40,12 +32,9 @@ pub const EBS_BANDWIDTH: &str = "karpenter.k8s.aws/instance-ebs-bandwidth";
 pub const NETWORK_BANDWIDTH: &str = "karpenter.k8s.aws/instance-network-bandwidth";
 pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
 pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
-pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
 pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
 pub const ACCELERATOR_NAME: &str = "karpenter.k8s.aws/instance-accelerator-name";
 pub const ACCELERATOR_MANUFACTURER: &str = "karpenter.k8s.aws/instance-accelerator-manufacturer";
-pub const ACCELERATOR_COUNT: &str = "karpenter.k8s.aws/instance-accelerator-count";
-pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
 
 /// The stable spelling of a key.
 pub fn canonical(key: &str) -> &str {

@@ -20,7 +20,7 @@ pub struct Node {
     pub name: String,
     pub labels: Labels,
     pub taints: Vec<Taint>,
-    /// Read only to count the node against a commitment.
+    /// What counts against limits and commitments. Pods have `allocatable`.
     pub capacity: Resources,
     pub allocatable: Resources,
     pub attach_limits: AttachLimits,

@@ -1,5 +1,5 @@
 //! `keelson simulate`: runs the planner on manifests or on a cluster's objects, with the built-in catalogue
-//! in place of AWS. Where the objects include nodes, the plan is set beside them.
+//! in place of AWS. Where the objects include nodes, the plan is set beside them. It must call neither Kubernetes nor AWS.
 
 mod cluster;
 mod constraints;

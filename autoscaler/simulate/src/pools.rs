@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use keelson_api::karpenter::NodePool;
-use keelson_api::karpenter::names::label;
 use keelson_planner::catalogue::builtin;
 use keelson_planner::resources::{NODES, PODS};
 use keelson_planner::{
@@ -75,6 +74,9 @@ pub(crate) fn add(
                 notes.insert(format!("{place}: every type is taken to support spec.{field}"));
             }
         }
+        if let Err((field, why)) = object.check_names() {
+            notes.insert(format!("{place}: the controller would launch nothing for it. {field}: {why}"));
+        }
         let mut pool = pool(object).with_context(|| place.clone())?;
         for (name, _) in
             pool.limits.iter().filter(|(name, _)| ![NODES, PODS].contains(name) && !is_resource(name))
@@ -122,9 +124,6 @@ pub(crate) fn add(
 
 fn pool(object: &NodePool) -> Result<Pool> {
     let (spec, template) = (&object.spec, &object.spec.template.spec);
-    let mut labels =
-        spec.template.metadata.as_ref().map(|metadata| metadata.labels.clone()).unwrap_or_default();
-    labels.insert(label::NODE_CLASS.to_owned(), template.node_class_ref.name.clone());
     let within = |field: &str, number: Option<i64>, low: u32, high: u32| {
         let checked =
             number.map(|number| u32::try_from(number).ok().filter(|number| (low..=high).contains(number)));
@@ -136,7 +135,7 @@ fn pool(object: &NodePool) -> Result<Pool> {
     Ok(Pool {
         name: object.name_any(),
         weight: spec.weight.unwrap_or_default(),
-        labels,
+        labels: object.node_labels(),
         requirements: Requirements::parse(template.requirements.iter().map(Expression::from_k8s))
             .context("spec.template.spec.requirements")?,
         taints: template.taints.iter().map(|taint| Taint::from_k8s(&taint.into())).collect(),

@@ -1,6 +1,8 @@
 //! Words for people, and other people's words made safe to show.
 
 use anyhow::anyhow;
+pub(crate) use keelson_api::wording::counted;
+use keelson_api::wording::name_some;
 
 /// An error may quote a value from a file, which can be of any length.
 const LONGEST_ERROR: usize = 2000;
@@ -33,17 +35,9 @@ pub fn printable_error(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// As `a, b, c and 4 more`.
 pub(crate) fn a_few(names: &[&str]) -> String {
-    const SHOWN: usize = 3;
-    match names.split_at(names.len().min(SHOWN)) {
-        (shown, []) => shown.join(", "),
-        (shown, rest) => format!("{} and {} more", shown.join(", "), rest.len()),
-    }
+    name_some(names, 3)
 }
 
 pub(crate) fn percent(share: f64) -> String {

@@ -45,7 +45,7 @@ pub(super) const ALIVE: [&str; 4] = ["pending", "running", "stopping", "stopped"
 
 impl Instance {
     pub fn is_ending(&self) -> bool {
-        matches!(self.phase, Phase::Leaving | Phase::Gone)
+        self.phase.is_ending()
     }
 }
 

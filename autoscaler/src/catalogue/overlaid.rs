@@ -70,7 +70,7 @@ impl Market {
         if !is_current {
             let pools = pools.into_iter().map(|(pool, instance_types)| Pool {
                 name: pool.name_any(),
-                labels: node_pool::labels(pool),
+                labels: pool.node_labels(),
                 requirements: node_pool::read(pool, cluster.features)
                     .map(|read| read.requirements)
                     .unwrap_or_default(),

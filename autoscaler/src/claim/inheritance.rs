@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::label;
+use keelson_planner::Expression;
 use keelson_planner::Requirements;
 use keelson_runtime::aws::AwsError;
 use kube::ResourceExt;
 
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, Cluster};
-use crate::node_pool::expression;
 use crate::shared::Shared;
 use crate::time::after;
 
@@ -29,7 +29,8 @@ pub async fn unrecorded_instance(shared: &Shared, claim: &NodeClaim) -> Result<O
 }
 
 fn could_be_for(cluster: &Cluster, claim: &NodeClaim, instance: &Instance) -> bool {
-    let Ok(requirements) = Requirements::parse(claim.spec.requirements.iter().map(expression)) else {
+    let Ok(requirements) = Requirements::parse(claim.spec.requirements.iter().map(Expression::from_k8s))
+    else {
         return false;
     };
     let allows = |key, value: &str| requirements.get(key).is_none_or(|it| it.allows(Some(value)));

@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 use super::fleets::Call;
 use super::{description, inheritance, note_passed, remove, set_progress};
 use crate::aws::Instance;
+use crate::chores::backoff;
 use crate::cluster::ClaimExt;
 use crate::fault::{CONFLICT, Fault};
 use crate::launch::{Launch, NO_CAPACITY};
@@ -23,7 +24,6 @@ use crate::node_pool::Stage;
 use crate::ownership::Owner;
 use crate::shared::Shared;
 use crate::time::after;
-use crate::workers::backoff;
 
 /// How long an outage or throttling is waited out.
 const PASSING_PATIENCE: Duration = Duration::from_secs(300);

@@ -4,9 +4,11 @@ mod description;
 pub mod drain;
 mod fleets;
 mod inheritance;
+mod joining;
 mod launching;
 mod progress;
 mod protection;
+mod removal;
 mod repair;
 mod reservation;
 mod retirement;
@@ -21,22 +23,24 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use keelson_api::condition::{Condition, READY, Status};
 use keelson_api::karpenter::NodeClaim;
-use keelson_api::karpenter::names::{annotation, condition as types, finalizer, label, taint};
+use keelson_api::karpenter::names::{annotation, condition as types, finalizer};
 use kube::{Resource, ResourceExt};
 use tokio::time::Instant;
 
 pub use self::fleets::Fleets;
+use self::joining::{initialize, register};
 pub use self::progress::{Step, expiry, is_starting, next_step, why_late};
 pub use self::protection::run as explain_protection;
+use self::removal::remove;
+pub use self::removal::remove_ended;
 pub use self::repair::{is_unhealthy, run as repair_nodes};
 pub use self::retirement::Retirements;
-pub use self::termination::{deadline, disrupted_taint};
+pub use self::termination::{EXCLUDED_FOR_DRAIN, TAINT_SETTLES, deadline, disrupted_taint};
 use crate::aws::Instance;
 use crate::cluster::{ClaimExt, NodeExt, is_foreign, pods_on_node_afresh};
 use crate::fault::{Fault, holds};
 use crate::node_pool::Stage;
 use crate::shared::Shared;
-use crate::steer;
 use crate::time::{after, until};
 use crate::workers::Worker;
 
@@ -153,62 +157,6 @@ impl ClaimWorker {
     }
 }
 
-/// An instance that ends before it joins, as with an unusable disk key, would otherwise be launched in a loop.
-pub async fn remove_ended(
-    shared: &Shared,
-    claim: &NodeClaim,
-    instance: Option<Instance>,
-) -> Result<(), Fault> {
-    let reason = instance.and_then(|instance| instance.end_reason);
-    let was_taken_back = reason.as_ref().is_some_and(|reason| reason.starts_with("Server.Spot"));
-    let (id, said) =
-        (claim.instance_id().unwrap_or_default(), reason.as_deref().unwrap_or("EC2 gives no reason"));
-    let why = Fault::new("InstanceTerminated", format!("the instance {id} has ended: {said}"));
-    let failed = (!claim.is(types::REGISTERED) && !was_taken_back).then_some(Stage::Joining);
-    remove(shared, claim, &why, failed).await.map(drop)
-}
-
-async fn register(shared: &Shared, claim: &Arc<NodeClaim>, node: &Arc<Node>) -> Result<(), Fault> {
-    if !node.has_taint(taint::UNREGISTERED) && !node.labels().contains_key(label::REGISTERED) {
-        let message = format!(
-            "the Node joined without the taint {}:NoExecute, so pods could land on it before it had its own taints; \
-             have userData register that taint",
-            taint::UNREGISTERED
-        );
-        shared.warn(&claim.object_ref(&()), "UnregisteredTaintMissing", &message);
-    }
-    let open = |node: &mut Node| {
-        // A node that was open before, as after a restore from backup, may be running pods.
-        if shared.options.steer_pods && !node.labels().contains_key(label::REGISTERED) {
-            steer::hold(node, Timestamp::now());
-        }
-        progress::register(node, claim);
-    };
-    shared.edit(node, open).await?;
-    let update = |claim: &mut NodeClaim| {
-        claim.status.get_or_insert_default().node_name = node.metadata.name.clone();
-        set_progress(claim, holds(types::REGISTERED));
-    };
-    shared.edit(claim, update).await?;
-    shared.wake.naming.notify_one();
-    shared.metrics.nodes_created.count(&[("nodepool", claim.pool())]);
-    tracing::info!(claim = claim.name_any(), node = node.name_any(), "registered a node");
-    Ok(())
-}
-
-async fn initialize(shared: &Shared, claim: &Arc<NodeClaim>, node: &Arc<Node>) -> Result<(), Fault> {
-    shared.catalogue.market().learn_from(claim, node, Timestamp::now());
-    shared
-        .edit(node, |node| drop(node.labels_mut().insert(label::INITIALIZED.into(), "true".into())))
-        .await?;
-    shared.edit(claim, |claim| set_progress(claim, holds(types::INITIALIZED))).await?;
-    if let Some(shortfall) = progress::shortfall(claim, node) {
-        shared.warn(&claim.object_ref(&()), "FailedConsistencyCheck", &shortfall);
-    }
-    note_passed(shared, claim, Stage::Joining);
-    Ok(())
-}
-
 /// Keeps the time across restarts. Returns how long until a write that was put off is due.
 async fn record_pod_event(shared: &Shared, claim: &Arc<NodeClaim>, node: &Node) -> Result<Duration, Fault> {
     let stored =
@@ -235,32 +183,6 @@ async fn runs_no_workload(shared: &Shared, nodes: &[Arc<Node>]) -> Result<bool, 
         }
     }
     Ok(true)
-}
-
-/// Deletes the claim. If it `failed`, its pool hears of that first, so that the next plan knows.
-async fn remove(
-    shared: &Shared,
-    claim: &NodeClaim,
-    why: &Fault,
-    failed: Option<Stage>,
-) -> Result<Duration, Fault> {
-    let (object, message) = (claim.object_ref(&()), format!("removing the NodeClaim: {why}"));
-    if let Some(stage) = failed {
-        let mut cluster = shared.cluster();
-        if let Some(pool) = cluster.pools.get(claim.pool()).cloned() {
-            shared.warn(&pool.object_ref(&()), &why.reason, &why.message);
-            let health = cluster.health.entry(pool.name_any()).or_default();
-            health.failed(stage, why.clone(), claim.created(), Timestamp::now());
-        }
-        shared.warn(&object, &why.reason, &message);
-    } else {
-        shared.note(&object, &why.reason, &message);
-    }
-    shared.cluster().moves.note_failure(claim, &why.message);
-    shared.fleets.addresses().keep_only(claim, None);
-    shared.retire(claim).await?;
-    tracing::info!(claim = claim.name_any(), reason = why.reason, "{message}");
-    Ok(Duration::MAX)
 }
 
 fn note_passed(shared: &Shared, claim: &NodeClaim, stage: Stage) {

@@ -80,7 +80,10 @@ pub async fn admit(
 fn counts(claim: &NodeClaim, node: &Node, is_retired: bool) -> bool {
     let is_own_choice =
         (is_retired || claim.is(types::DISRUPTION_REASON)) && node.metadata.deletion_timestamp.is_none();
-    let has_begun = node.labels().get(label::EXCLUDE_FROM_LOAD_BALANCERS).is_some_and(|it| it == "karpenter");
+    let has_begun = node
+        .labels()
+        .get(label::EXCLUDE_FROM_LOAD_BALANCERS)
+        .is_some_and(|it| it == super::EXCLUDED_FOR_DRAIN);
     let ends_anyway = claim.annotation(annotation::TERMINATION_TIMESTAMP).is_some();
     node.is_ready() && !is_own_choice && !has_begun && !ends_anyway
 }

@@ -26,7 +26,9 @@ use crate::wording::listed;
 const POLL: Duration = Duration::from_secs(3);
 const HELD_POLL: Duration = Duration::from_secs(5);
 /// Time for kube-scheduler to see the taint, and finish binding what it had already chosen.
-const TAINT_SETTLES: Duration = Duration::from_secs(2);
+pub const TAINT_SETTLES: Duration = Duration::from_secs(2);
+/// The value of the label that takes a draining node out of load balancers. Others may have set another.
+pub const EXCLUDED_FOR_DRAIN: &str = "karpenter";
 /// Why `VolumesDetached` is False: the deadline ended the wait.
 const GRACE_ELAPSED: &str = "TerminationGracePeriodElapsed";
 
@@ -139,7 +141,8 @@ async fn empty(
         .await?;
     let close = |node: &mut Node| {
         node.add_taint(disrupted_taint());
-        node.labels_mut().insert(label::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), "karpenter".to_owned());
+        node.labels_mut()
+            .insert(label::EXCLUDE_FROM_LOAD_BALANCERS.to_owned(), EXCLUDED_FOR_DRAIN.to_owned());
     };
     shared.edit(node, close).await?;
     // A move has waited for its own taint before it deletes a claim.

@@ -1,5 +1,6 @@
 //! The cluster as the autoscaler knows it: the objects that it watches, and what it remembers of them.
 
+mod intake;
 mod objects;
 mod pod;
 mod pod_budget;

@@ -12,7 +12,7 @@ use super::store::{Change, Store};
 use super::{ClaimExt, Cluster, NodeExt, Pod, UNFINISHED, Watched};
 use crate::node_class::{self, Resolution};
 use crate::shared::Shared;
-use crate::{claim, drift, node_pool, steer};
+use crate::{claim, drift, steer};
 
 impl Watched for EC2NodeClass {
     type Kept = Self;
@@ -55,7 +55,7 @@ impl Watched for NodePool {
     fn keep(self, cluster: &mut Cluster) -> Self {
         cluster.names_tenancy |=
             self.spec.template.spec.requirements.iter().any(|it| it.key == labels::TENANCY)
-                || node_pool::labels(&self).contains_key(labels::TENANCY);
+                || self.node_labels().contains_key(labels::TENANCY);
         without_managed_fields(self)
     }
 

@@ -20,6 +20,12 @@ pub trait Editable: Watched<Kept = Self> + PartialEq + Serialize {}
 
 impl<K: Watched<Kept = K> + PartialEq + Serialize> Editable for K {}
 
+#[derive(PartialEq)]
+enum Part {
+    Main,
+    Status,
+}
+
 impl Shared {
     /// Applies `change` to a copy, and writes what differs: metadata and spec first, then status.
     pub async fn edit<K: Editable>(
@@ -44,10 +50,10 @@ impl Shared {
         let status = main.remove("status");
         let mut current = object.clone();
         if !main.is_empty() {
-            current = self.patch(&*current, main.into(), false).await?;
+            current = self.patch(&*current, main.into(), Part::Main).await?;
         }
         if let Some(status) = status {
-            current = self.patch(&*current, json!({"status": status}), true).await?;
+            current = self.patch(&*current, json!({"status": status}), Part::Status).await?;
         }
         Ok(current)
     }
@@ -177,14 +183,14 @@ impl Shared {
         &self,
         object: &K,
         mut patch: Value,
-        status: bool,
+        part: Part,
     ) -> Result<Arc<K>, KubernetesError> {
         patch["metadata"]["resourceVersion"] = json!(object.resource_version());
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
         let (api, name, patch) =
             (object.api_for(self.context.kube.clone()), object.name_any(), Patch::Merge(patch));
         let doing = format!("update the {} {name}", K::kind(&()));
-        let reply = if status {
+        let reply = if part == Part::Status {
             let _turn = self.status_writers.acquire().await;
             kubernetes::call(&doing, api.patch_status(&name, &params, &patch)).await
         } else {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use keelson_api::karpenter::names::label;
 use keelson_runtime::kind::Kind;
 use keelson_runtime::kubernetes;
+use keelson_runtime::reconcile::annotation::{ADOPTION_FIELDS, DELETION_POLICY, READ_ONLY};
 use kube::api::{DeleteParams, DynamicObject, ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
@@ -137,9 +138,9 @@ fn object(kind: &Kind, id: &str, mirror: Mirror) -> DynamicObject {
     let labels = mirror.labels.into_iter().chain([(MIRROR_OF, id.to_owned())]);
     object.metadata.labels = Some(labels.map(|(key, value)| (key.to_owned(), value)).collect());
     let annotations = [
-        ("services.k8s.aws/read-only", "true".to_owned()),
-        ("services.k8s.aws/deletion-policy", "retain".to_owned()),
-        ("services.k8s.aws/adoption-fields", json!({kind.id_field: id}).to_string()),
+        (READ_ONLY, "true".to_owned()),
+        (DELETION_POLICY, "retain".to_owned()),
+        (ADOPTION_FIELDS, json!({kind.id_field: id}).to_string()),
     ];
     object.metadata.annotations = Some(annotations.map(|(key, value)| (key.to_owned(), value)).into());
     object

@@ -10,13 +10,12 @@ use std::time::Duration;
 use keelson_api::karpenter::names::{finalizer, label};
 use kube::ResourceExt;
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
 
 pub use self::mirrors::{MIRROR_OF, withdraw as withdraw_mirrors};
+use crate::chores::{INTERVAL, every, repeat};
 use crate::fault::Fault;
 use crate::shared::Shared;
 
-pub const INTERVAL: Duration = Duration::from_secs(60);
 /// IAM's rate limits are low, and shared by the whole account.
 pub const PROFILE_INTERVAL: Duration = Duration::from_secs(1800);
 
@@ -31,35 +30,6 @@ pub async fn run(shared: &Shared) {
         repeat("name instances", &shared.wake.naming, || naming::tag_instances(shared)),
         mirrors::run(shared),
     );
-}
-
-/// Runs a chore every minute, and when woken. A failure is logged when it is new.
-pub async fn repeat<F: Future<Output = Result<(), Fault>>>(
-    doing: &str,
-    wake: &Notify,
-    chore: impl Fn() -> F,
-) {
-    every(INTERVAL, doing, wake, chore).await;
-}
-
-pub async fn every<F: Future<Output = Result<(), Fault>>>(
-    interval: Duration,
-    doing: &str,
-    wake: &Notify,
-    chore: impl Fn() -> F,
-) {
-    let mut last = Ok(());
-    loop {
-        let outcome = chore().await;
-        if let Err(fault) = &outcome
-            && outcome != last
-        {
-            tracing::warn!(reason = fault.reason, "cannot {doing}: {fault}");
-        }
-        last = outcome;
-        sleep(Duration::from_secs(1)).await;
-        let _ = timeout(interval, wake.notified()).await;
-    }
 }
 
 /// With only the CRDs installed, the autoscaler is not in use, and may lack any IAM permission.
@@ -85,8 +55,9 @@ async fn release_orphans(shared: &Shared) -> Result<(), Fault> {
             .cloned()
             .collect()
     };
+    let mut outcome = Ok(());
     for node in orphans {
-        shared.remove_finalizer(&node, finalizer::TERMINATION).await?;
+        outcome = outcome.and(shared.remove_finalizer(&node, finalizer::TERMINATION).await);
     }
-    Ok(())
+    Ok(outcome?)
 }

@@ -22,15 +22,16 @@ pub async fn tag_instances(shared: &Shared) -> Result<(), Fault> {
             .filter_map(|claim| Some((claim.clone(), missing_tags(&cluster, claim)?)))
             .collect()
     };
+    let mut outcome = Ok(());
     for (claim, tags) in untagged {
         match shared.cloud.tag(&[claim.instance_id().unwrap_or_default().to_owned()], &tags).await {
-            Ok(()) => mark(shared, &claim).await?,
+            Ok(()) => outcome = outcome.and(mark(shared, &claim).await),
             Err(error) if error.cause.is_passing() => return Err(error.into()),
             Err(error) if error.cause == Cause::NotFound => {}
             Err(error) => shared.warn(&claim.object_ref(&()), "FailedTagging", &error.to_string()),
         }
     }
-    Ok(())
+    outcome
 }
 
 /// A name that the class gives its instances stays.

@@ -18,14 +18,13 @@ use super::landing::Landing;
 use super::moves::Stage;
 use super::order::{Order, Source};
 use super::{confirm, prices, surge, turns};
+use crate::claim::TAINT_SETTLES;
 use crate::claim::disrupted_taint;
 use crate::cluster::{ClaimExt, Cluster, NodeExt};
 use crate::fault::Fault;
 use crate::provision;
 use crate::shared::Shared;
 
-/// Time for kube-scheduler to see the taint, and finish binding what it had already chosen.
-const TAINT_SETTLES: Duration = Duration::from_secs(2);
 const REPLACEMENT_PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// Moves evict one after another, so that their pods do not take each other's room, but not at any delay.
 const RUNWAY_PATIENCE: Duration = Duration::from_secs(30);
@@ -36,7 +35,7 @@ pub async fn run(shared: &Shared, order: Order, runway: &Mutex<()>) {
     if let Err(fault) = carry_out(shared, &order, runway).await {
         let message = format!("the removal is called off: {fault}");
         tracing::info!(claims = names(&order), reason = fault.reason, "{message}");
-        shared.metrics.moves_called_off.count(&[("reason", &format!("{:?}", order.reason).to_lowercase())]);
+        shared.metrics.moves_called_off.count(&[("reason", &order.reason.as_str().to_lowercase())]);
         let mut cluster = shared.cluster();
         // Whatever the cause, launching in vain is not repeated at once.
         let is_setback = !fault.passing
@@ -91,8 +90,7 @@ async fn carry_out(shared: &Shared, order: &Order, runway: &Mutex<()>) -> Result
 
 async fn mark(shared: &Shared, reason: DisruptionReason, source: &Source) -> Result<(), Fault> {
     shared.edit_latest(&source.node, |node: &mut Node| node.add_taint(disrupted_taint())).await?;
-    let condition =
-        Condition::new(types::DISRUPTION_REASON, Status::True, &format!("{reason:?}"), &source.why);
+    let condition = Condition::new(types::DISRUPTION_REASON, Status::True, reason.as_str(), &source.why);
     let update = |claim: &mut NodeClaim| {
         claim.remove_condition(types::STAYING);
         claim.set_condition(condition.clone());
@@ -106,7 +104,7 @@ async fn launch(shared: &Shared, order: &Order) -> Result<Price, Fault> {
         let created = provision::create(shared, claim)
             .await
             .map_err(|error| Fault { passing: false, ..error.into() })?;
-        let reason = format!("{:?}", order.reason);
+        let reason = order.reason.as_str().to_owned();
         shared
             .metrics
             .claims_created
@@ -211,7 +209,7 @@ async fn commit(shared: &Shared, order: &Order) -> Result<(), Fault> {
             cluster.nominations.place(&pod, node, &Default::default(), now);
         }
         drop(cluster);
-        let message = format!("Disrupting NodeClaim: {:?}: {}", order.reason, source.why);
+        let message = format!("Disrupting NodeClaim: {}: {}", order.reason.as_str(), source.why);
         shared.note(&source.claim.object_ref(&()), "DisruptionTerminating", &message);
     }
     let kind = match (order.reason, order.sources.len()) {
@@ -222,7 +220,7 @@ async fn commit(shared: &Shared, order: &Order) -> Result<(), Fault> {
     };
     let (decision, reason) = (
         if order.replacements.is_empty() { "delete" } else { "replace" },
-        format!("{:?}", order.reason).to_lowercase(),
+        order.reason.as_str().to_lowercase(),
     );
     shared.metrics.disruption_decisions.count(&[
         ("decision", decision),
@@ -251,6 +249,11 @@ async fn delete(shared: &Shared, source: &Source) -> Result<(), Fault> {
         match shared.retire(&claim).await {
             Err(error) if error.is_conflict() && retries.next().is_some() => {
                 latest = shared.read_afresh(&name).await?
+            }
+            // Giving up would waste the replacements, or leave them beside nodes that they were to replace.
+            Err(error) if error.status.is_none_or(|status| status >= 500) && retries.next().is_some() => {
+                sleep(POLL).await;
+                latest = shared.read_afresh(&name).await.unwrap_or(Some(claim));
             }
             outcome => return Ok(outcome?),
         }

@@ -74,7 +74,7 @@ impl Landing {
             }
         }
         let outcome = self.outcome(&shared.cluster(), order);
-        let reason = format!("{:?}", order.reason).to_lowercase();
+        let reason = order.reason.as_str().to_lowercase();
         for (place, pods) in
             [("planned", outcome.planned), ("elsewhere", outcome.elsewhere), ("extra", outcome.extra)]
         {

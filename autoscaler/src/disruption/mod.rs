@@ -6,9 +6,11 @@
 mod budgets;
 mod confirm;
 mod execute;
+mod gauges;
 mod guards;
 mod halts;
 mod landing;
+mod leaving;
 mod moves;
 mod order;
 mod outlook;
@@ -88,13 +90,13 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
         };
         let least_rest = started.elapsed() * REST_RATIO;
         let moves = searcher.search(shared, &review, &prices).await;
-        report::mark_leaving(shared, &review, &searcher).await;
+        leaving::mark_leaving(shared, &review, &searcher).await;
         if !moves.is_empty() {
             let cluster = &mut *shared.cluster();
             review = self::review(shared, cluster);
             send(order::for_moves(cluster, &mut review, &prices, moves, shared.options.steer_pods));
         }
-        report::set_metrics(shared, &review, &searcher, &prices);
+        gauges::set_metrics(shared, &review, &searcher, &prices);
         reporter.report(shared, &review, &searcher, &prices).await;
         let is_busy = review.rooms.values().any(Room::is_in_use);
         sleep(least_rest.max(if is_busy { BUSY_INTERVAL } else { INTERVAL })).await;

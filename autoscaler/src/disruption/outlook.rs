@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use keelson_api::karpenter::DisruptionReason;
 use keelson_planner::{PlannedNode, Price};
 
+use super::gauges;
 use super::order::{self, Order};
 use super::prices::{self, Prices};
 use super::review::{Review, Standing};
@@ -69,7 +70,7 @@ pub async fn outlook(shared: &Shared, searcher: &mut Searcher) -> Outlook {
         cluster.moves = Moves::default();
         (!removals.is_empty()).then(|| self::review(shared, cluster))
     };
-    report::set_metrics(shared, untouched.as_ref().unwrap_or(&review), searcher, &prices);
+    gauges::set_metrics(shared, untouched.as_ref().unwrap_or(&review), searcher, &prices);
     let stay = |(name, standing): (&String, _)| {
         (name.clone(), stay(&review, standing, searcher, prices.get(name).copied(), !removals.is_empty()))
     };

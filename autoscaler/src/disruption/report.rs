@@ -1,4 +1,4 @@
-//! Says on each node that stays why it does, and marks those whose turn will come.
+//! Says on each node that stays why it does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Taint};
 use keelson_api::condition::Status;
-use keelson_api::karpenter::names::{condition as types, taint};
+use keelson_api::karpenter::names::condition as types;
 use keelson_api::karpenter::{DisruptionReason, NodeClaim};
 use keelson_planner::{LEAST_SPOT_TYPES, Price, Unschedulable, Verdict};
-use kube::{Resource, ResourceExt};
+use kube::Resource;
 
 use super::prices::Prices;
 use super::review::{INHERITED, RECEIVING, Review, SETTLING, Standing};
 use super::search::Searcher;
 use super::{AT_ONCE, halts, report_failure};
-use crate::cluster::{ClaimExt, NodeExt};
+use crate::cluster::ClaimExt;
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;
 use crate::time::after;
@@ -35,50 +34,6 @@ pub const CHOICES: [&str; 6] =
 pub struct Reporter {
     /// When each node's reason was last written.
     written: BTreeMap<String, Timestamp>,
-}
-
-/// Sets the soft taint, which comes before any eviction: kube-scheduler would otherwise give evicted pods to the
-/// emptiest nodes, and those are the next to go.
-pub async fn mark_leaving(shared: &Shared, review: &Review, searcher: &Searcher) {
-    let changes: Vec<_> = review
-        .nodes
-        .iter()
-        .filter_map(|(name, standing)| {
-            let wanted =
-                shared.options.steer_pods && is_leaving(review, standing, searcher.verdicts.get(name));
-            (wanted != standing.node.has_taint(taint::LEAVING)).then(|| (standing.node.name_any(), wanted))
-        })
-        .collect();
-    let mark = |(name, wanted): (String, bool)| async move {
-        let soft = Taint {
-            key: taint::LEAVING.to_owned(),
-            effect: "PreferNoSchedule".to_owned(),
-            ..Taint::default()
-        };
-        let change = |node: &mut Node| {
-            if wanted { node.add_taint(soft.clone()) } else { node.remove_taint(taint::LEAVING) }
-        };
-        report_failure(shared.edit_latest(&name, change).await.map_err(Fault::from));
-    };
-    futures::stream::iter(changes).for_each_concurrent(AT_ONCE, mark).await;
-}
-
-pub fn is_leaving(review: &Review, standing: &Standing, verdict: Option<&Verdict>) -> bool {
-    let was_leaving = standing.node.has_taint(taint::LEAVING);
-    let room = review.rooms.get(standing.claim.pool());
-    // While `consolidateAfter` runs, new pods are welcome. A stray one does not call off the node's going, though.
-    let is_welcoming = !was_leaving && standing.wait.as_ref().is_some_and(|wait| wait.reason == SETTLING);
-    match &standing.aim {
-        Err(fault) if fault.reason == halts::STALE => was_leaving,
-        _ if standing.is_doomed && standing.outdated.is_some() => room.is_some(),
-        Err(_) => false,
-        _ if standing.awaits_opt_in() => false,
-        Ok(aim) => {
-            let goes =
-                *aim == DisruptionReason::Empty || matches!(verdict, Some(Verdict::Waits | Verdict::Goes));
-            goes && !is_welcoming && room.is_some_and(|room| room.quota(*aim).whole > 0)
-        }
-    }
 }
 
 impl Reporter {
@@ -227,21 +182,4 @@ fn of_verdict(verdict: &Verdict, price: Price) -> Option<Fault> {
         }
         Verdict::Goes | Verdict::Waits | Verdict::NoPlace(_) | Verdict::Untried => return None,
     })
-}
-
-pub fn set_metrics(shared: &Shared, review: &Review, searcher: &Searcher, prices: &Prices) {
-    let mut by_pool = BTreeMap::new();
-    {
-        let cluster = shared.cluster();
-        by_pool.extend(cluster.own_pools().map(|pool| (pool.name_any(), 0.0)));
-        for (claim, price) in
-            cluster.own_claims().filter_map(|claim| Some((claim, prices.get(&claim.target_name())?)))
-        {
-            by_pool.get_mut(claim.pool()).into_iter().for_each(|sum| *sum += price.dollars());
-        }
-    }
-    shared.metrics.fleet_price.set(by_pool.into_iter().map(|(pool, sum)| (vec![("nodepool", pool)], sum)));
-    let empty = review.nodes.iter().filter(|(_, standing)| standing.aim == Ok(DisruptionReason::Empty));
-    let of_empty: Price = empty.filter_map(|(name, _)| prices.get(name).copied()).sum();
-    shared.metrics.available_saving.set((searcher.saving + of_empty).dollars());
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::chores::backoff;
 use crate::time::after;
-use crate::workers::backoff;
 
 const FIRST_FOR_NODE: Duration = Duration::from_secs(60);
 /// Longer, because a move that saved nothing has cost evictions.

@@ -11,8 +11,10 @@ use keelson_api::karpenter::names::{annotation, condition as types, label, taint
 use kube::{Resource, ResourceExt};
 
 use super::{AT_ONCE, guards, report_failure, surge};
+use crate::claim::EXCLUDED_FOR_DRAIN;
 use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, Surge, pods_on_node_afresh};
 use crate::fault::Fault;
+use crate::node_pool;
 use crate::shared::Shared;
 use crate::time::after;
 
@@ -27,6 +29,8 @@ pub enum Stray {
     },
     /// It replaces nothing after all.
     Replacement(Arc<NodeClaim>),
+    /// The same, and it has room in its pool's limits only in place of nodes that now stay. Pods do not keep it.
+    Excess(Arc<NodeClaim>),
     /// It has taken over, and is an ordinary node from here on.
     Successor(Arc<NodeClaim>),
 }
@@ -63,7 +67,8 @@ pub async fn undo_all(shared: &Shared) {
 /// Takes off all that a move or a drain puts on a node.
 pub fn unmark(node: &mut Node) {
     [taint::LEAVING, taint::DISRUPTED].into_iter().for_each(|key| node.remove_taint(key));
-    node.labels_mut().retain(|key, value| key != label::EXCLUDE_FROM_LOAD_BALANCERS || value != "karpenter");
+    node.labels_mut()
+        .retain(|key, value| key != label::EXCLUDE_FROM_LOAD_BALANCERS || value != EXCLUDED_FOR_DRAIN);
 }
 
 fn surged(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
@@ -102,14 +107,16 @@ pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
         let is_adopted = !has_surges
             && pods.iter().any(|pod| pod.is_workload() && pod.is_ready)
             && claim.since(types::INITIALIZED).is_some_and(|since| after(since, ADOPTED_AFTER) <= now);
-        let is_used = awaited.contains(name.as_str())
-            || pods.iter().any(|pod| pod.is_workload())
-            || guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
-        if is_adopted
-            || replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting()))
-        {
+        let is_used = awaited.contains(name.as_str()) || pods.iter().any(|pod| pod.is_workload());
+        let is_protected = guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
+        let may_go = !is_protected && cluster.nominations.is_complete;
+        if replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting())) {
             strays.push(Stray::Successor(claim.clone()));
-        } else if !is_used && cluster.nominations.is_complete {
+        } else if node_pool::passes_limits(cluster, claim.pool(), |claim| !is_going(claim)) {
+            strays.extend((may_go && !has_surges).then(|| Stray::Excess(claim.clone())));
+        } else if is_adopted {
+            strays.push(Stray::Successor(claim.clone()));
+        } else if may_go && !is_used {
             strays.push(Stray::Replacement(claim.clone()));
         }
     }
@@ -135,16 +142,22 @@ async fn undo(shared: &Shared, stray: Stray) -> Result<(), Fault> {
             {
                 return Ok(());
             }
-            shared.retire(&claim).await?;
-            shared.note(
-                &claim.object_ref(&()),
-                "DisruptionTerminating",
-                "the move that it was launched for is called off",
-            );
+            dismiss(shared, &claim).await?;
         }
+        Stray::Excess(claim) => dismiss(shared, &claim).await?,
         Stray::Successor(claim) => {
             drop(shared.edit(&claim, |it| drop(it.annotations_mut().remove(annotation::REPLACES))).await?)
         }
     }
+    Ok(())
+}
+
+async fn dismiss(shared: &Shared, claim: &NodeClaim) -> Result<(), Fault> {
+    shared.retire(claim).await?;
+    shared.note(
+        &claim.object_ref(&()),
+        "DisruptionTerminating",
+        "the move that it was launched for is called off",
+    );
     Ok(())
 }

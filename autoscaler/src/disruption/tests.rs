@@ -319,7 +319,7 @@ fn a_pod_that_needed_a_further_node_is_counted_against_the_move() {
 fn a_node_is_marked_as_leaving_only_while_its_turn_can_come() {
     let is_marked = |cluster: &Cluster, second, verdict| {
         let review = reviewed(cluster, second);
-        report::is_leaving(&review, &review.nodes["nodeclaim/n0"], Some(&verdict))
+        leaving::is_leaving(&review, &review.nodes["nodeclaim/n0"], Some(&verdict))
     };
     let mut cluster = busy(json!({"consolidateAfter": "1m"}), json!({}));
     assert!(is_marked(&cluster, 60, Verdict::Waits));
@@ -372,6 +372,26 @@ fn what_a_restart_cut_short_is_undone_unless_its_drain_has_begun() {
 }
 
 #[test]
+fn pods_do_not_keep_a_replacement_that_takes_its_pool_past_the_limits_unless_they_are_protected() {
+    let strays = |most_nodes: &str, pod: Value| {
+        let mut cluster = busy(json!({}), json!({}));
+        put(&mut cluster, fixture::pool_with(json!({"limits": {"nodes": most_nodes}})));
+        let replacing = json!({"metadata": {"annotations": {annotation::REPLACES: "n0"}}});
+        put(&mut cluster, fixture::claim("new", &RUNNING, replacing));
+        put(&mut cluster, fixture::node("new", json!({})));
+        let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        put(
+            &mut cluster,
+            fixture::k8s_pod("other", merged(json!({"spec": {"nodeName": "new"}, "status": ready}), pod)),
+        );
+        strays::find(&cluster, at(600))
+    };
+    assert!(matches!(strays("2", json!({}))[..], [strays::Stray::Successor(_)]));
+    assert!(matches!(strays("1", json!({}))[..], [strays::Stray::Excess(_)]));
+    assert_eq!(strays("1", protected()), []);
+}
+
+#[test]
 fn a_pod_that_a_drain_is_stuck_on_does_not_hold_the_node_that_it_is_planned_for() {
     let mut cluster = busy(json!({"budgets": []}), json!({}));
     put(&mut cluster, fixture::claim("old", &RUNNING, json!({"metadata": {"deletionTimestamp": at(0)}})));
@@ -410,7 +430,7 @@ fn an_inherited_node_goes_when_it_is_empty_or_drifted_and_is_repacked_only_once_
     let mut cluster = inherited(busy(json!({}), json!({})), &RUNNING);
     assert_eq!(aim(&cluster, 60), stays("Inherited"));
     let review = reviewed(&cluster, 60);
-    assert!(!report::is_leaving(&review, &review.nodes["nodeclaim/n0"], Some(&Verdict::Waits)));
+    assert!(!leaving::is_leaving(&review, &review.nodes["nodeclaim/n0"], Some(&Verdict::Waits)));
     let mut pool = fixture::pool_with(json!({"disruption": {"consolidateAfter": "0s"}}));
     pool.metadata.annotations = Some(fixture::map(&[(annotation::REPACK_INHERITED, "true")]));
     put(&mut cluster, pool);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use keelson_api::condition::{self, READY, Status};
 use keelson_api::karpenter::names::{condition as types, label};
 use keelson_api::karpenter::{self, EC2NodeClass, NodeClaim, NodePool, TagUpdatePolicy};
+use keelson_planner::Expression;
 use keelson_planner::{InstanceType, Requirement};
 use keelson_runtime::supervisor::Started;
 use kube::{CustomResourceExt, ResourceExt};
@@ -91,7 +92,7 @@ impl Standards {
 impl PoolStandard {
     fn new(cluster: &Cluster, pool: &NodePool) -> Self {
         let rules = pool.spec.template.spec.requirements.iter();
-        let rules = rules.map(|it| Some((it.clone(), Requirement::parse(&node_pool::expression(it)).ok()?)));
+        let rules = rules.map(|it| Some((it.clone(), Requirement::parse(&Expression::from_k8s(it)).ok()?)));
         let is_valid = node_pool::read(pool, cluster.features).is_ok();
         Self {
             stamp: Stamp::of_pool(&pool.spec.template),

@@ -19,11 +19,11 @@ use tokio::time::sleep;
 
 use super::record::Origin;
 use super::standard::{ClassStandard, Standards};
+use crate::chores::backoff;
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
 use crate::node_class::Tags;
 use crate::shared::Shared;
-use crate::workers::backoff;
 
 /// With their volumes and interfaces, these fit one call as a rule.
 const CLAIMS_AT_ONCE: usize = 50;

@@ -15,18 +15,19 @@ use keelson_api::karpenter::names::{annotation, condition as types, label};
 use keelson_planner::CapacityType;
 use kube::{Resource, ResourceExt};
 use tokio::sync::Notify;
+use tokio::time::sleep_until;
 use tokio::time::{Instant, sleep};
 
 use self::notice::Notice;
 use crate::aws::Message;
 use crate::catalogue::Shortage;
+use crate::chores::backoff;
+use crate::chores::repeat;
 use crate::claim;
 use crate::cluster::ClaimExt;
-use crate::collect::repeat;
 use crate::fault::{CONFLICT, Fault};
 use crate::shared::Shared;
 use crate::time::{after, until};
-use crate::workers::backoff;
 
 pub async fn run(shared: &Shared) {
     let (queue, never) =
@@ -65,7 +66,12 @@ async fn read_queue(shared: &Shared, queue: &str, url: &mut Option<String>) -> R
         Some(url) => url,
         None => url.insert(shared.cloud.queue_url(queue).await?),
     };
+    let earliest_next = Instant::now() + Duration::from_secs(1);
     let messages = shared.cloud.receive(url).await?;
+    // A short deadline leaves the queue no time to wait for one.
+    if messages.is_empty() {
+        sleep_until(earliest_next).await;
+    }
     let handled = join_all(messages.iter().map(|message| handle(shared, message))).await;
     // One that could not be acted on comes again.
     let done: Vec<_> =
@@ -94,15 +100,17 @@ async fn check_instances(shared: &Shared) -> Result<(), Fault> {
     if !shared.cluster().own_claims().any(|claim| claim.instance_id().is_some()) {
         return Ok(());
     }
+    let mut outcome = Ok(());
     for (id, trouble) in shared.cloud.troubled_instances().await? {
         let now = Timestamp::now();
-        if let Some(notice) = Notice::of_trouble(&trouble, now)
-            && act(shared, &id, notice, now).await?
-        {
+        let Some(notice) = Notice::of_trouble(&trouble, now) else { continue };
+        let began = act(shared, &id, notice, now).await;
+        if began == Ok(true) {
             shared.metrics.instances_unhealthy.count(&[("category", notice.names().0)]);
         }
+        outcome = outcome.and(began.map(drop));
     }
-    Ok(())
+    outcome
 }
 
 /// Returns whether that began a node's removal.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use keelson_api::karpenter::names::{annotation, label};
 use keelson_api::karpenter::{NodeClaim, Operator};
+use keelson_planner::Expression;
 use keelson_planner::labels::is_decided_by_offering;
 use keelson_planner::resources::{EFA, PODS};
 use keelson_planner::{CapacityType, InstanceType, Labels, Offering, Price, Requirements, Resources};
@@ -12,7 +13,6 @@ use kube::ResourceExt;
 use super::{NO_CAPACITY, offerings};
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
-use crate::node_pool::expression;
 
 /// As many types as Karpenter sends, which EC2 is known to take.
 const MOST_TYPES: usize = 60;
@@ -135,7 +135,7 @@ pub fn within_pod_cap(claim: &NodeClaim, resources: &Resources) -> Resources {
 }
 
 fn requirements(claim: &NodeClaim) -> Option<Requirements> {
-    Requirements::parse(claim.spec.requirements.iter().map(expression)).ok()
+    Requirements::parse(claim.spec.requirements.iter().map(Expression::from_k8s)).ok()
 }
 
 #[cfg(test)]

@@ -6,11 +6,12 @@ use std::time::Duration;
 use keelson_api::condition::{Condition, Status};
 use tokio::time::{Instant, timeout};
 
+use crate::chores::backoff;
 use crate::fault::{Fault, STALE, holds};
-use crate::workers::backoff;
 
-/// A little longer than one AWS call may take, so that such a call names itself when it hangs.
-const DEADLINE: Duration = Duration::from_secs(55);
+const SHORTEST_DEADLINE: Duration = Duration::from_secs(55);
+/// A call's last attempt starts a little sooner than this.
+const RETRIES: Duration = Duration::from_secs(35);
 const REFRESH: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -22,6 +23,7 @@ pub struct Lookup<Q, A> {
     failures: u32,
     due: Instant,
     interval: Duration,
+    deadline: Duration,
 }
 
 impl<Q, A> Default for Lookup<Q, A> {
@@ -33,6 +35,7 @@ impl<Q, A> Default for Lookup<Q, A> {
             failures: 0,
             due: Instant::now(),
             interval: REFRESH,
+            deadline: SHORTEST_DEADLINE,
         }
     }
 }
@@ -41,6 +44,12 @@ impl<Q: Clone + PartialEq, A> Lookup<Q, A> {
     /// Sets how long a good answer lasts.
     pub fn every(&mut self, interval: Duration) -> &mut Self {
         self.interval = interval;
+        self
+    }
+
+    /// Outlasts a call whose attempts may each take this long, so that one which hangs names itself.
+    pub fn outlasting(&mut self, attempt: Duration) -> &mut Self {
+        self.deadline = SHORTEST_DEADLINE.max(attempt + RETRIES);
         self
     }
 
@@ -57,12 +66,20 @@ impl<Q: Clone + PartialEq, A> Lookup<Q, A> {
         F: Future<Output = Result<A, Fault>>,
     {
         if self.question.as_ref() != question.as_ref().ok() {
-            *self = Self { question: question.clone().ok(), interval: self.interval, ..Self::default() };
+            *self = Self {
+                question: question.clone().ok(),
+                interval: self.interval,
+                deadline: self.deadline,
+                ..Self::default()
+            };
         }
         let outcome = match question {
             Ok(_) if Instant::now() < self.due => return,
-            Ok(question) => timeout(DEADLINE, ask(question)).await.unwrap_or_else(|_| {
-                Err(Fault::passing("TimedOut", format!("{what} did not end in {} s", DEADLINE.as_secs())))
+            Ok(question) => timeout(self.deadline, ask(question)).await.unwrap_or_else(|_| {
+                Err(Fault::passing(
+                    "TimedOut",
+                    format!("{what} did not end in {} s", self.deadline.as_secs()),
+                ))
             }),
             // Whatever spoils the question wakes the class when it changes.
             Err(fault) => return (self.fault, self.due) = (Some(fault), Instant::now() + REFRESH),

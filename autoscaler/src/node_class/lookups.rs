@@ -67,28 +67,35 @@ impl Lookups {
             is_windows: family(spec).is_some_and(AmiFamily::is_windows),
         };
         let (terms, group) = (spec.ami_selector_terms.clone(), spec.placement_group_selector.clone());
+        let attempt = shared.context.aws.deadline();
         self.subnets.every(options.subnet_refresh_interval);
         self.images.every(options.ami_refresh_interval);
         self.profile_check.take_if(|(question, _)| *question != identity);
         let (_, check) = self.profile_check.get_or_insert_with(|| (identity.clone(), recalled_check(class)));
         tokio::join!(
-            self.subnets.refresh("listing subnets", subnets, |terms| network::subnets(cloud, terms)),
-            self.security_groups.refresh(
-                "listing security groups",
-                groups,
-                |terms| network::security_groups(cloud, terms)
-            ),
-            self.images.refresh("listing images", Ok(terms), |terms| images::find(shared, terms)),
-            self.profile.refresh("finding the instance profile", Ok(identity), |_| profile::ensure(
-                shared, class, check
-            )),
+            self.subnets
+                .outlasting(attempt)
+                .refresh("listing subnets", subnets, |terms| network::subnets(cloud, terms)),
+            self.security_groups
+                .outlasting(attempt)
+                .refresh("listing security groups", groups, |terms| network::security_groups(cloud, terms)),
+            self.images
+                .outlasting(attempt)
+                .refresh("listing images", Ok(terms), |terms| images::find(shared, terms)),
+            self.profile.outlasting(attempt).refresh("finding the instance profile", Ok(identity), |_| {
+                profile::ensure(shared, class, check)
+            }),
             self.access
+                .outlasting(attempt)
                 .refresh("reading the cluster", Ok(family(spec)), |family| access::find(shared, family)),
             self.reservations
+                .outlasting(attempt)
                 .refresh("listing reservations", Ok(reserved), |it| reservations::find(shared, it)),
             self.placement_group
+                .outlasting(attempt)
                 .refresh("listing placement groups", Ok(group), |it| placement::find(cloud, it)),
             self.instance_types
+                .outlasting(attempt)
                 .refresh("listing instance types", Ok(()), |()| shared.catalogue.refresh_types(cloud)),
         );
         if check.is_awaited() {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use keelson_api::karpenter::{NodeClaim, PlacementGroupSelector};
+use keelson_planner::Expression;
 use keelson_planner::{Places, Requirements, Siting, labels};
 use kube::ResourceExt;
 
@@ -11,7 +12,6 @@ use super::selector::{Term, nothing_found};
 use crate::aws::{Cloud, PlacementGroup, Subnet};
 use crate::cluster::{ClaimExt, Cluster};
 use crate::fault::Fault;
-use crate::node_pool::expression;
 
 /// The running instances that a spread group holds in one zone.
 const MOST_SPREAD: usize = 7;
@@ -68,7 +68,9 @@ impl Placement {
         };
         let coming = cluster.own_claims().filter(|claim| claim.is_launching() && is_coming(claim));
         let coming: Vec<_> = coming
-            .filter_map(|claim| Requirements::parse(claim.spec.requirements.iter().map(expression)).ok())
+            .filter_map(|claim| {
+                Requirements::parse(claim.spec.requirements.iter().map(Expression::from_k8s)).ok()
+            })
             .collect();
         let launched = Self::new(self.group.clone(), cluster).nodes;
         let in_zone = |zone: &str| {

@@ -1,6 +1,7 @@
 //! The InstanceProfile object that a class names. It is read from the API server, because another release
 //! of keelson, or ACK, may be what runs that kind.
 
+use keelson_api::condition::SYNCED;
 use keelson_api::karpenter::EC2NodeClass;
 use keelson_runtime::directory::{KindName, ObjectKey};
 use keelson_runtime::problem::Reason;
@@ -41,7 +42,7 @@ fn name_in(
     let arn = path::text(&object.data, "status.ackResourceMetadata.arn").unwrap_or_default();
     let (owner, name) = (arn.split(':').nth(4), arn.rsplit_once('/').map(|(_, name)| name));
     let conditions = path::all(&object.data, "status.conditions[]");
-    let synced = conditions.into_iter().find(|it| it["type"] == "ACK.ResourceSynced");
+    let synced = conditions.into_iter().find(|it| it["type"] == SYNCED);
     match (owner, name) {
         (Some(owner), _) if owner != account => {
             Err((Reason::InvalidSpec, format!("is in account {owner}, and nodes are launched in {account}")))

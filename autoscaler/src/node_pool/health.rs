@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::chores::backoff;
 use crate::fault::Fault;
-use crate::workers::backoff;
 
 /// Capacity failures that are further apart than this are not a run.
 const CAPACITY_RUN: Duration = Duration::from_secs(120);

@@ -15,8 +15,8 @@ use keelson_planner::resources::NODES;
 use kube::{Resource, ResourceExt};
 
 pub use self::health::{Health, Stage};
-pub use self::usage::usage;
-pub use self::validation::{Settings, expression, labels, read};
+pub use self::usage::{passes_limits, usage};
+pub use self::validation::{Settings, read};
 use crate::cluster::{Cluster, has_finalizer, is_foreign};
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;

@@ -12,20 +12,30 @@ use crate::launch;
 
 /// Nodes that are being deleted do not count, or a full pool could never replace one.
 pub fn usage(cluster: &Cluster, market: &mut Market, pool: &str) -> Resources {
+    let claims = cluster.claims_of(pool).filter(|claim| !claim.is_deleting());
+    total(cluster, pool, claims.map(|claim| capacity(cluster, claim, || nominal(cluster, market, claim))))
+}
+
+/// Whether the claims that `stays` picks are known to take more than the pool's limits.
+pub fn passes_limits(cluster: &Cluster, pool: &str, stays: impl Fn(&NodeClaim) -> bool) -> bool {
+    let limits = cluster.pools.get(pool).and_then(|pool| Resources::from_k8s(&pool.spec.limits).ok());
+    let claims = cluster.claims_of(pool).filter(|claim| stays(claim));
+    let usage = total(cluster, pool, claims.map(|claim| capacity(cluster, claim, Resources::default)));
+    limits.is_some_and(|limits| limits.iter().any(|(name, most)| usage.get(name) > most))
+}
+
+fn total(cluster: &Cluster, pool: &str, of_claims: impl Iterator<Item = Resources>) -> Resources {
     let mut usage = Resources::from_iter([CPU, MEMORY, EPHEMERAL_STORAGE, PODS, NODES].map(|name| (name, 0)));
-    for claim in cluster.claims_of(pool).filter(|claim| !claim.is_deleting()) {
-        usage.add(&capacity(cluster, market, claim));
-        usage.set(NODES, usage.get(NODES) + 1);
-    }
-    for node in cluster.nodes_of_unreadable_claims(pool) {
-        usage.add(&keelson_planner::Node::from_k8s(node).capacity);
+    let unreadable = cluster.nodes_of_unreadable_claims(pool).into_iter();
+    for capacity in of_claims.chain(unreadable.map(|node| keelson_planner::Node::from_k8s(node).capacity)) {
+        usage.add(&capacity);
         usage.set(NODES, usage.get(NODES) + 1);
     }
     usage
 }
 
 /// What the kubelet reports. Until it does, the most that it could.
-fn capacity(cluster: &Cluster, market: &mut Market, claim: &NodeClaim) -> Resources {
+fn capacity(cluster: &Cluster, claim: &NodeClaim, most: impl FnOnce() -> Resources) -> Resources {
     let expected = claim.status.as_ref().and_then(|status| Resources::from_k8s(&status.capacity).ok());
     let (mut capacity, mut reported) = (expected.unwrap_or_default(), Resources::default());
     for node in cluster.nodes_of(claim) {
@@ -34,7 +44,7 @@ fn capacity(cluster: &Cluster, market: &mut Market, claim: &NodeClaim) -> Resour
         reported.raise_to(&amounts.unwrap_or_default());
     }
     if reported.get(MEMORY) == 0 {
-        capacity.raise_to(&nominal(cluster, market, claim));
+        capacity.raise_to(&most());
     }
     reported.iter().filter(|(_, amount)| *amount > 0).for_each(|(name, amount)| capacity.set(name, amount));
     capacity

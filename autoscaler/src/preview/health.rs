@@ -11,6 +11,8 @@ use crate::cluster::Cluster;
 use crate::fault::Fault;
 use crate::{node_class, node_pool};
 
+/// How a fault starts that a controller has met, and not this preview.
+pub const REPORTED: &str = "a controller last reported";
 pub(super) const POOL_KIND: &str = "NodePool";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +40,7 @@ impl Preview {
         let said = condition::find(&class.status.as_ref()?.conditions, VALIDATION_SUCCEEDED)?;
         let is_current = said.observed_generation == class.metadata.generation;
         (is_current && said.status == Status::False && said.reason != node_class::WAITING)
-            .then(|| Fault::new(&said.reason, format!("a controller last reported: {}", said.message)))
+            .then(|| Fault::new(&said.reason, format!("{REPORTED}: {}", said.message)))
     }
 }
 

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::effects::{DriftedNode, Effects, Hold, NotReady, Resized, Retagged};
 pub use self::explain::{Explanation, State};
-pub use self::health::Health;
+pub use self::health::{Health, REPORTED};
 use self::rehearsal::{Outages, Workers};
 pub use self::unowned::{Sort, Unowned};
 pub use crate::fault::Fault;

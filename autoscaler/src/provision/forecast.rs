@@ -9,7 +9,8 @@ use keelson_planner::{Plan, PlannedNode, PodKey};
 use kube::ResourceExt;
 
 use super::situation::{self, Situation};
-use super::{Nominations, audited_plan, plan_replicas, precedence, record_placements, replicas, report};
+use super::static_pools::plan_replicas;
+use super::{Nominations, audited_plan, precedence, record_placements, replicas, report};
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
 use crate::shared::Shared;

@@ -8,6 +8,7 @@ mod precedence;
 mod replicas;
 mod report;
 mod situation;
+mod static_pools;
 mod waves;
 
 use std::collections::{BTreeSet, HashSet};
@@ -19,7 +20,7 @@ use jiff::Timestamp;
 use keelson_api::karpenter::{NodeClaim, NodePool};
 use keelson_planner::{Plan, PlannedNode, PodKey};
 use keelson_runtime::kubernetes::KubernetesError;
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
@@ -40,74 +41,11 @@ pub async fn run(shared: &Shared) {
     loop {
         batch::await_classes(shared, &mut overdue_classes).await;
         shared.cluster().pace = Pace::default();
-        keep_replicas(shared).await;
+        static_pools::keep_replicas(shared).await;
         if !provision(shared).await {
             batch::await_pods(shared).await;
         }
     }
-}
-
-/// Comes before pods are planned, so that they count on the nodes that it asks for.
-async fn keep_replicas(shared: &Shared) {
-    let now = Timestamp::now();
-    let replicas::Balance { missing, surplus } = replicas::balance(&shared.cluster(), now);
-    let removals = futures::stream::iter(surplus).for_each_concurrent(WRITES_AT_ONCE, |claim| async move {
-        match shared.retire(&claim).await {
-            Ok(()) => {
-                shared.note(&claim.object_ref(&()), "ScaledDown", "its pool has more nodes than replicas")
-            }
-            Err(error) if error.is_conflict() => shared.wake.provision.notify_one(),
-            Err(error) => tracing::warn!("{error}"),
-        }
-    });
-    removals.await;
-    for (pool, count) in missing {
-        let room = waves::room(&shared.cluster(), &pool.name_any());
-        match add_replicas(shared, &pool, count.min(room), now).await {
-            Ok(added) if added == room && count > room => {
-                shared.cluster().pace.behind.insert(pool.name_any());
-            }
-            Ok(_) => {}
-            Err(why) => shared.warn(
-                &pool.object_ref(&()),
-                "ReplicasMissing",
-                &format!("no node for a replica: {why}"),
-            ),
-        }
-    }
-}
-
-/// Returns how many were added, which limits may make fewer than `count`.
-async fn add_replicas(
-    shared: &Shared,
-    pool: &NodePool,
-    count: usize,
-    now: Timestamp,
-) -> Result<usize, String> {
-    if count == 0 {
-        return Ok(0);
-    }
-    let nodes = plan_replicas(shared, pool, count, now).await?;
-    let asks: Vec<_> = nodes.iter().map(|node| ask_for(shared, pool, node)).collect();
-    let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(WRITES_AT_ONCE).collect().await;
-    outcomes
-        .into_iter()
-        .try_fold(0, |added, outcome| outcome.map(|_| added + 1).map_err(|error| error.to_string()))
-}
-
-async fn plan_replicas(
-    shared: &Shared,
-    pool: &NodePool,
-    count: usize,
-    now: Timestamp,
-) -> Result<Vec<PlannedNode>, String> {
-    let (name, snapshot) = (
-        pool.name_any(),
-        situation::without_pods(&shared.cluster(), &shared.catalogue, &shared.options, now),
-    );
-    let planning = spawn_blocking(move || (keelson_planner::plan_static(&snapshot, &name, count), snapshot));
-    let (nodes, snapshot) = planning.await.map_err(|panic| panic.to_string())?;
-    nodes.map_err(|why| report::why_no_node(shared, &snapshot, &pool.name_any(), &why))
 }
 
 /// Returns whether there is cause to plan again at once.

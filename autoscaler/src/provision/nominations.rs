@@ -11,9 +11,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use keelson_planner::PodKey;
 
+use crate::chores::backoff;
 use crate::cluster::Pod;
 use crate::time::after;
-use crate::workers::backoff;
 
 /// kube-scheduler backs off for 10 s at most.
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -17,10 +17,10 @@ use kube::{Resource, ResourceExt};
 use super::situation::Situation;
 use crate::buffer::Room;
 use crate::catalogue::{Market, Shortages, left_out, vcpus_of};
+use crate::claim;
 use crate::cluster::{ClaimExt, Cluster};
 use crate::node_class::ResolvedClass;
 use crate::shared::Shared;
-use crate::{claim, node_pool};
 
 const CAUSES_SHOWN: usize = 2;
 
@@ -239,7 +239,7 @@ fn class_of(cluster: &Cluster, pool: &str) -> Option<Arc<ResolvedClass>> {
 
 /// By the pool's name, own labels and taints, which are known even while it cannot be used.
 fn is_meant_for(pool: &NodePool, shape: &Shape) -> bool {
-    let (template, mut labels) = (&pool.spec.template.spec, node_pool::labels(pool));
+    let (template, mut labels) = (&pool.spec.template.spec, pool.node_labels());
     labels.insert(NODE_POOL.to_owned(), pool.name_any());
     let is_open =
         |key: &str| is_decided_by_offering(key) || template.requirements.iter().any(|it| it.key == key);

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::difference::{Change, Difference};
 use super::upgrade::{Upgrade, crd_name};
-use crate::amendments::visit_inside;
 use crate::compat::Break;
 use crate::compat::accepted::{self, Accepted};
 use crate::model::Model;
+use crate::resolve::visit::visit_inside;
 use crate::resolve::{self, Kind, Service};
 
 /// A longer list is folded away.

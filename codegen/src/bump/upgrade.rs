@@ -7,10 +7,11 @@ use anyhow::Result;
 
 use super::difference::{self, Change, Difference};
 use super::{Published, withhold};
-use crate::amendments::{self, Amendments, member_of, visit_inside};
+use crate::amendments::{self, Amendments, member_of};
 use crate::compat::{self, Break, Contracts};
 use crate::mistakes::{Mistakes, SERVICE_FILE, Written};
 use crate::model::Model;
+use crate::resolve::visit::visit_inside;
 use crate::resolve::{Kind, Service, Unset};
 use crate::{emit, names};
 

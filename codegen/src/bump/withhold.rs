@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Published;
-use crate::amendments::{member_of, visit_inside};
+use crate::amendments::member_of;
 use crate::mistakes::Written;
 use crate::names;
+use crate::resolve::visit::visit_inside;
 use crate::resolve::{Change, Field, Kind, Service};
 
 struct Trouble<'a> {

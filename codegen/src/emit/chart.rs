@@ -49,7 +49,7 @@ fn add_crd(tree: &mut Tree, group: &str, mut crd: Value) -> Result<Value> {
     annotations["argocd.argoproj.io/sync-options"] = json!("Prune=false,Delete=false");
     annotations["helm.sh/resource-policy"] = json!("keep");
     annotations["kustomize.toolkit.fluxcd.io/prune"] = json!("disabled");
-    annotations["keelson.dev/version"] = json!(VERSION);
+    annotations[keelson_api::VERSION_ANNOTATION] = json!(VERSION);
     // Selects keelson's CRDs alone, where another controller's may have the same names.
     crd["metadata"]["labels"]["keelson.dev/api-group"] = crd["spec"]["group"].clone();
     let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;

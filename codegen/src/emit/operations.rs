@@ -116,5 +116,11 @@ pub fn root(service: &Service) -> Result<String> {
             }
         },
     ];
-    rust::file(&format!("The kinds of {}. Only `hooks/` is written by hand.", service.group), parts)
+    rust::file(
+        &format!(
+            "The kinds of {}. They must not know Kubernetes. Only `hooks/` is written by hand.",
+            service.group
+        ),
+        parts,
+    )
 }

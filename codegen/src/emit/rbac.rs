@@ -3,10 +3,8 @@
 
 use keelson_api::rbac::{PolicyRule, rule};
 use keelson_api::role_selector::{ACCOUNT_MAP, TEAM_MAP};
-use keelson_api::{field_export, karpenter, role_selector};
+use keelson_api::{LEASE, field_export, karpenter, role_selector};
 use serde_json::{Value, json};
-
-const LEASE: &str = "keelson-leader-election";
 
 pub fn rules() -> Value {
     let named = |name: &str, rule| PolicyRule { resource_names: Some(vec![name.to_owned()]), ..rule };

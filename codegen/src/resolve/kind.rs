@@ -20,9 +20,8 @@ pub fn resolve(
     let added = written.fields.iter().map(|field| &field.name).chain(written.lookups.keys());
     let added = added.chain(written.status.add.keys());
     for name in [&written.kind, &written.plural, &written.id].into_iter().chain(added) {
-        let plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        ensure!(plain, "the name {name:?} must start with a letter and hold only letters and digits");
+        ensure!(!name.starts_with('_'), "the name {name:?} must start with a letter");
+        names::check_identifier(name)?;
     }
     let (read, item) = request::list(shapes, &written.read).context("read")?;
     ensure!(!written.read.key.is_empty(), "read: `key` must say where an item has its ID");

@@ -11,6 +11,7 @@ mod set;
 mod shapes;
 mod status;
 mod types;
+pub mod visit;
 
 use std::collections::BTreeMap;
 

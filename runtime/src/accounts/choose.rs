@@ -43,7 +43,7 @@ pub fn is_region(text: &str) -> bool {
 }
 
 /// A region becomes part of a host name, and `ec2.s3.amazonaws.com` is somebody's bucket.
-fn is_aws_region(text: &str) -> bool {
+pub fn is_aws_region(text: &str) -> bool {
     let is_word = |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_lowercase());
     let parts: Vec<_> = text.split('-').collect();
     let [area, words @ .., number] = &parts[..] else { return false };

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use self::choose::{Choice, Question};
-pub use self::choose::{check_endpoint, is_region};
+pub use self::choose::{check_endpoint, is_aws_region, is_region};
 pub use self::surroundings::Surroundings;
 pub(crate) use self::surroundings::{Namespace, Unknown};
 use crate::aws::{Aws, RoleArn, Service};

@@ -13,6 +13,7 @@ use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use keelson_api::condition::Condition;
+use keelson_api::field_export::FINALIZER;
 use keelson_api::field_export::{FieldExport, FieldExportSpec, TargetKind};
 use keelson_api::schema::Outline;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
@@ -36,8 +37,6 @@ use crate::watch::{self, Event};
 use crate::{Context, convert, verdict};
 
 const UNIT: &str = "FieldExport";
-/// ACK's. keelson has nothing to clean up, so it only ever removes it.
-const FINALIZER: &str = "finalizers.services.k8s.aws/FieldExport";
 /// Targets are not watched, since that would cache every Secret. A missing one is looked for this often.
 const RETRY: Duration = Duration::from_secs(10);
 const CONCURRENT_PASSES: u16 = 8;

@@ -14,7 +14,8 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use self::batch::{Batcher, Query, VALUES_PER_CALL, filtered, pages};
+pub use self::batch::VALUES_PER_CALL;
+use self::batch::{Batcher, Query, filtered, pages};
 pub(crate) use self::recording::Recording;
 pub use self::resource::{Phase, Resource};
 use crate::aws::{AwsError, Cause, Effect, Failure, Operation, Service};

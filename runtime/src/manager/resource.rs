@@ -26,6 +26,12 @@ pub enum Phase {
     Gone,
 }
 
+impl Phase {
+    pub fn is_ending(&self) -> bool {
+        matches!(self, Self::Leaving | Self::Gone)
+    }
+}
+
 impl Resource {
     pub fn new(kind: &Kind, data: Value) -> Option<Self> {
         let id = path::text(&data, kind.read.key)?.to_owned();

@@ -1,10 +1,14 @@
 //! A kind with grants and limits, edited from every spec to every other.
 
+use serde_json::json;
+
 use super::*;
 use crate::fixture::{PLAIN, widget};
 use crate::fold;
+use crate::kind::Request;
 use crate::kind::Source::{Item, Spec};
 use crate::kind::{Access, Edits, Set, Source, Unset};
+use crate::problem::Reason;
 
 const ITEM: &[(&str, Source)] = &[("item", Item(""))];
 

@@ -1,9 +1,13 @@
 //! Switches, attachments and the other ways in which a field can be changed.
 
+use serde_json::json;
+
 use super::*;
 use crate::fixture::{PLAIN, widget};
 use crate::kind::Source::{Found, Item, Items, Observed, Removed};
 use crate::kind::{Edits, Set, Unset};
+use crate::kind::{Request, Switch};
+use crate::problem::Reason;
 
 const LINKS: Set = Set {
     exclusive: false,

@@ -2,9 +2,11 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use serde_json::json;
 
 use super::*;
 use crate::fixture::{WIDGET, widget};
+use crate::problem::Reason;
 
 fn desired(spec: Value) -> Desired {
     Desired::new(spec, "uid/1".into()).settled(&WIDGET, "w-1", "us-east-1")

@@ -7,7 +7,7 @@ use super::object::annotation::{ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_
 use super::object::{Annotations, Object};
 use super::{DefaultTag, Scope, tags};
 use crate::kind::Change;
-use crate::manager::{Phase, Resource};
+use crate::manager::Resource;
 use crate::problem::{Problem, Reason};
 use crate::{path, plan};
 
@@ -117,7 +117,7 @@ pub fn refuse_all_but_named(object: Object<'_>, own: &str) -> Result<(), Problem
 }
 
 pub fn is_live(resource: &Resource) -> bool {
-    !matches!(resource.phase, Phase::Leaving | Phase::Gone)
+    !resource.phase.is_ending()
 }
 
 /// The one live resource among those that were found `by` something.

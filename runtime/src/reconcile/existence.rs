@@ -58,7 +58,7 @@ impl Facts<'_> {
 
     /// Whether nothing was ever made, so that the object can go without asking AWS.
     pub fn never_created(&self) -> bool {
-        self.id.is_none() && self.record.is_some_and(|record| record.refused && !record.repeated)
+        self.id.is_none() && self.record.is_some_and(|record| !record.may_have_created())
     }
 
     /// `by_id` is what the ID in status gave, and `tagged` what carries the object's name.

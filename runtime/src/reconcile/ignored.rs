@@ -3,14 +3,12 @@
 use serde_json::{Value, json};
 
 use super::object::Object;
+use super::object::annotation::{IGNORE_FIELDS, IGNORE_TAGS};
 use super::tags;
 use crate::kind::{Change, Kind};
 use crate::manager::Resource;
 use crate::plan::Desired;
 use crate::problem::{Problem, Reason};
-
-const TAGS: &str = "keelson.dev/ignore-tags";
-const FIELDS: &str = "keelson.dev/ignore-fields";
 
 pub struct Ignored<'a> {
     kind: &'static Kind,
@@ -24,11 +22,15 @@ impl<'a> Ignored<'a> {
         let list = |name| {
             object.annotation(name).unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty())
         };
-        let (all_tags, fields): (Vec<_>, _) = list(FIELDS)
+        let (all_tags, fields): (Vec<_>, _) = list(IGNORE_FIELDS)
             .map(|field| field.strip_prefix("spec.").unwrap_or(field))
             .partition(|field| *field == tags::FIELD);
         // The ownership tags are kept up even then.
-        Self { kind: object.kind, keys: list(TAGS).chain(all_tags.first().map(|_| "*")).collect(), fields }
+        Self {
+            kind: object.kind,
+            keys: list(IGNORE_TAGS).chain(all_tags.first().map(|_| "*")).collect(),
+            fields,
+        }
     }
 
     /// A misspelt name stops the pass, which would otherwise undo what it was meant to leave alone.
@@ -36,16 +38,22 @@ impl<'a> Ignored<'a> {
         let invalid = |place, why: String| Err(Problem::new(Reason::InvalidSpec, why).at(place));
         let fields = object.kind.fields;
         if let Some(key) = self.keys.iter().find(|key| key.trim_end_matches('*').contains('*')) {
-            return invalid(TAGS, format!("{key:?} may have a * only at its end"));
+            return invalid(IGNORE_TAGS, format!("{key:?} may have a * only at its end"));
         }
         if let Some(name) = self.fields.iter().find(|name| fields.iter().all(|field| field.name != **name)) {
-            return invalid(FIELDS, format!("{name:?} is not a top-level spec field that holds a value"));
+            return invalid(
+                IGNORE_FIELDS,
+                format!("{name:?} is not a top-level spec field that holds a value"),
+            );
         }
         for field in fields.iter().filter(|field| !self.fields.contains(&field.name)) {
             if let Change::Modify(request) | Change::Replace(request) = &field.change
                 && let Some(name) = request.spec_fields().find(|name| self.fields.contains(name))
             {
-                return invalid(FIELDS, format!("{name} is sent in one call with {}: name both", field.name));
+                return invalid(
+                    IGNORE_FIELDS,
+                    format!("{name} is sent in one call with {}: name both", field.name),
+                );
             }
         }
         Ok(())
@@ -92,15 +100,15 @@ mod tests {
 
     #[test]
     fn ignored_tags_stay_as_aws_has_them_but_ownership_tags_never_do() {
-        assert_eq!(left(json!({TAGS: "org:*"})), Ok(json!([true, ["spec", "own", "1"]])));
-        assert_eq!(left(json!({TAGS: "cost, org"})), Ok(json!([true, ["own", "aws"]])));
-        assert_eq!(left(json!({FIELDS: "spec.public,tags"})), Ok(json!([null, ["own", "aws", "1"]])));
+        assert_eq!(left(json!({IGNORE_TAGS: "org:*"})), Ok(json!([true, ["spec", "own", "1"]])));
+        assert_eq!(left(json!({IGNORE_TAGS: "cost, org"})), Ok(json!([true, ["own", "aws"]])));
+        assert_eq!(left(json!({IGNORE_FIELDS: "spec.public,tags"})), Ok(json!([null, ["own", "aws", "1"]])));
     }
 
     #[test]
     fn a_name_that_could_not_take_effect_is_refused() {
-        assert!(left(json!({TAGS: "*:cost"})).unwrap_err().contains("only at its end"));
-        assert!(left(json!({FIELDS: "pubilc"})).unwrap_err().contains("\"pubilc\" is not"));
-        assert!(left(json!({FIELDS: "data"})).unwrap_err().contains("one call with note"));
+        assert!(left(json!({IGNORE_TAGS: "*:cost"})).unwrap_err().contains("only at its end"));
+        assert!(left(json!({IGNORE_FIELDS: "pubilc"})).unwrap_err().contains("\"pubilc\" is not"));
+        assert!(left(json!({IGNORE_FIELDS: "data"})).unwrap_err().contains("one call with note"));
     }
 }

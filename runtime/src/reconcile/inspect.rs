@@ -8,8 +8,8 @@ use kube::api::DynamicObject;
 
 use super::brakes::{self, Pause};
 use super::object::{Annotations, Object};
-use super::spec;
 pub use super::tags::is_reserved as is_reserved_tag;
+use super::{Settings, spec};
 use crate::accounts::Namespace;
 use crate::directory::{Directory, Entry, Needs, ObjectKey};
 use crate::kind::Kind;
@@ -83,7 +83,17 @@ impl<'a> View<'a> {
             || self.0.deletion_policy(namespace, default) == super::DeletionPolicy::Retain
     }
 
-    /// Enters it and its references, as its kind's watch does.
+    /// Enters it and the references that the settings allow, as its kind's watch does. One that is not allowed
+    /// must not hold up its target's deletion.
+    pub fn enter_under(self, settings: &Settings, directory: &Directory) {
+        let (key, namespace) = (self.key(), self.0.namespace());
+        let may_cross = settings.border(namespace).is_none();
+        let allowed = |target: &ObjectKey| may_cross || target.namespace == namespace;
+        directory.set_references(&key, self.targets().into_iter().filter(allowed));
+        directory.publish(&key, Entry { is_tenant: settings.tenancy.is_tenant(namespace), ..self.entry() });
+    }
+
+    /// Enters it with all its references, for a kind whose settings are not known.
     pub fn enter(self, directory: &Directory) {
         directory.publish(&self.key(), self.entry());
         directory.set_references(&self.key(), self.targets());

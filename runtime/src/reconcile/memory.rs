@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::shadow::Shown;
+use super::rehearsal::shadow::Shown;
 use super::site::Site;
 use crate::accounts::Place;
 use crate::problem::Remedy;

@@ -1,33 +1,20 @@
 //! The reconciler of every generated kind. A pass observes, plans, applies and reports.
 //!
-//! The pure parts are `object`, `spec`, `tags`, `record`, `baseline`, `existence`, `restored`, `adoption`,
-//! `confinement`, `brakes`, `ignored`, `report`, `cache` and `queue`. `controller` feeds the objects in `scope` to
-//! `pass`, which finds its `site` and acts through `adopt`, `named`, `desire`, `converge`, `handover`, `apply` and
-//! `delete`. `store` has its writes to the object.
-//!
-//! A `rehearsal` runs the same pass with its writes recorded, for a [`Preview`], `shadow` mode and `hand_back`.
+//! The `controller` gives each object in `scope` its passes, each at a `site`. A `pass` acts, and a `rehearsal` is the
+//! same pass with its writes recorded. The other modules are pure, and make the decisions.
 
-mod adopt;
 mod adoption;
-mod apply;
 mod baseline;
 pub mod brakes;
 mod cache;
 mod confinement;
 mod controller;
-mod converge;
-mod delete;
-mod desire;
 mod existence;
-mod hand_back;
-mod handover;
 mod ignored;
 pub mod inspect;
 mod memory;
-mod named;
 mod object;
 mod pass;
-mod preview;
 mod queue;
 mod record;
 mod rehearsal;
@@ -35,20 +22,18 @@ mod report;
 mod restored;
 mod scope;
 mod settings;
-mod shadow;
 mod site;
 mod spec;
-mod store;
 mod tags;
 
 use std::sync::Arc;
 
-pub use self::hand_back::Note;
 pub use self::object::annotation;
-pub use self::preview::{Foreseen, Preview};
+pub use self::rehearsal::hand_back::Note;
+pub use self::rehearsal::preview::{Foreseen, Preview};
 pub use self::rehearsal::{Action, Forecast};
 pub use self::scope::{LabelSelector, Scope};
-pub use self::settings::{DeletionPolicy, Settings};
+pub use self::settings::{DEFAULT_CONSISTENCY_WINDOW, DeletionPolicy, Settings};
 use self::site::Sites;
 pub use self::tags::DefaultTag;
 use crate::Context;

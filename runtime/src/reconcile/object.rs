@@ -15,12 +15,14 @@ use crate::directory::{Entry, ObjectKey};
 use crate::kind::Kind;
 use crate::problem::{Problem, Reason};
 
-/// The annotations that ACK defines, and one of keelson's that goes with them.
+/// The annotations that ACK defines, and keelson's that go with them.
 pub mod annotation {
     pub const ADOPTED: &str = "services.k8s.aws/adopted";
     pub const ADOPTION_FIELDS: &str = "services.k8s.aws/adoption-fields";
     pub const ADOPTION_POLICY: &str = "services.k8s.aws/adoption-policy";
     pub const DELETION_POLICY: &str = "services.k8s.aws/deletion-policy";
+    pub const IGNORE_FIELDS: &str = "keelson.dev/ignore-fields";
+    pub const IGNORE_TAGS: &str = "keelson.dev/ignore-tags";
     pub const ONLY_ID: &str = "keelson.dev/only-id";
     pub const READ_ONLY: &str = "services.k8s.aws/read-only";
     pub const REGION: &str = "services.k8s.aws/region";
@@ -103,8 +105,8 @@ impl<'a> Object<'a> {
     pub fn not_ready(self) -> Option<String> {
         let conditions = self.conditions();
         // An object that ACK manages names no generation, and under older releases has no Ready either.
-        let ready = condition::find(&conditions, READY)
-            .or_else(|| condition::find(&conditions, "ACK.ResourceSynced"));
+        let ready =
+            condition::find(&conditions, READY).or_else(|| condition::find(&conditions, condition::SYNCED));
         match ready.filter(|ready| {
             ready.observed_generation.is_none() || ready.observed_generation == self.generation()
         }) {

@@ -71,6 +71,11 @@ impl Record {
         !self.token.is_empty() && self.replaces.as_deref() == id
     }
 
+    /// Whether it, or one that was given up before it, may have made a resource.
+    pub fn may_have_created(&self) -> bool {
+        !self.refused || self.repeated
+    }
+
     pub fn is_younger_than(&self, age: Duration, now: Timestamp) -> bool {
         // Also false far in the future, so that a wrong clock cannot hold an object for ever.
         now.duration_since(self.time).unsigned_abs() < age

@@ -1,6 +1,7 @@
 //! The status that a pass leaves behind.
 
 use jiff::Timestamp;
+use keelson_api::condition::REFERENCES;
 use keelson_api::condition::{Condition, Status};
 use serde_json::{Value, json};
 
@@ -14,7 +15,6 @@ use crate::manager::Resource;
 use crate::problem::{Problem, Reason, Remedy};
 use crate::{path, verdict};
 
-const REFERENCES: &str = "ACK.ReferencesResolved";
 const ROLE_SELECTED: &str = "ACK.IAMRoleSelected";
 const ADVISORY: &str = "ACK.Advisory";
 const PAUSED: &str = "Paused";

@@ -7,6 +7,8 @@ use std::time::Duration;
 use super::{DefaultTag, Scope};
 use crate::tenancy::Tenancy;
 
+pub const DEFAULT_CONSISTENCY_WINDOW: Duration = Duration::from_secs(180);
+
 /// The settings of one kind.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -66,7 +66,7 @@ impl Lookout {
                 None => events.next().await,
             };
             if let Some((source, event)) = next {
-                // Whoever has written their own RBAC has run without this so far.
+                // Hand-written RBAC may lack this right.
                 let is_forbidden = event.as_ref().is_err_and(KubernetesError::is_forbidden);
                 if is_forbidden || matches!(event, Ok(Event::InitDone)) {
                     unlisted.remove(&source);

@@ -9,8 +9,8 @@ use kube::ResourceExt;
 
 use super::scene::{NODE_CLASS, Scene};
 use super::verdict::{self, UNSEEN};
-use crate::doctor::presence::Presence;
 use crate::explain::answer::{Answer, Health};
+use crate::installation::presence::Presence;
 
 const DEEPEST: usize = 12;
 /// Of one object.

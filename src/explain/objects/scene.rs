@@ -18,8 +18,8 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 
 use crate::cluster::Objects;
-use crate::doctor::presence::{self, Presence};
 use crate::installation::Installation;
+use crate::installation::presence::{self, Presence};
 use crate::services;
 use crate::terminal::{note, show_progress};
 
@@ -66,6 +66,7 @@ impl Scene {
             presence,
             settings: run.map(|(kind, settings)| (kind.name, settings)).collect(),
         };
+        scene.settings.values_mut().for_each(|settings| settings.tenancy.trust(&scene.controller_namespace));
         for (kind, (objects, error)) in lists {
             match error {
                 Some(error) if is(&error, KubernetesError::is_not_found) => {
@@ -75,8 +76,12 @@ impl Scene {
                 None => {}
             }
             for raw in objects {
-                View::new(kind, &raw).enter(&scene.directory);
-                scene.objects.insert(View::new(kind, &raw).key(), (kind, raw));
+                let view = View::new(kind, &raw);
+                match scene.settings.get(&kind.name) {
+                    Some(settings) => view.enter_under(settings, &scene.directory),
+                    None => view.enter(&scene.directory),
+                }
+                scene.objects.insert(view.key(), (kind, raw));
             }
         }
         match classes {

@@ -1,6 +1,8 @@
 //! What an object's conditions say of it, whether keelson or ACK wrote them.
 
 use keelson_api::condition::{self, Condition, READY, Status};
+use keelson_api::condition::{RECOVERABLE, TERMINAL};
+use keelson_api::condition::{REFERENCES, SYNCED};
 use keelson_runtime::problem::Reason;
 use keelson_runtime::reconcile::inspect::View;
 
@@ -8,9 +10,7 @@ use crate::explain::answer::{Answer, Health};
 
 /// No controller has reported on the present spec.
 pub const UNSEEN: &str = "NotReconciled";
-const TROUBLES: [&str; 2] = ["ACK.Terminal", "ACK.Recoverable"];
-const REFERENCES: &str = "ACK.ReferencesResolved";
-const SYNCED: &str = "ACK.ResourceSynced";
+const TROUBLES: [&str; 2] = [TERMINAL, RECOVERABLE];
 /// These last until somebody acts, although they are no error.
 const STANDING: [Reason; 5] =
     [Reason::Paused, Reason::Held, Reason::Protected, Reason::TooManyDeletions, Reason::ReferenceNotFound];

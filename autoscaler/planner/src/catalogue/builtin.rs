@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use csv::{ReaderBuilder, StringRecord, Trim};
+
 use super::{CapacityType, Gpu, InstanceFacts, InstanceType, NodeSettings, Offering};
 use crate::price::Price;
 
@@ -53,9 +55,11 @@ pub fn write_prices(prices: &BTreeMap<String, Price>) -> String {
 
 /// The prices in a table that has the columns `name` and `usd_per_hour`, and any others.
 pub fn read_prices(table: &str) -> Result<BTreeMap<String, Price>, String> {
-    let lines =
-        table.trim_start_matches('\u{feff}').lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-    let mut lines = lines.map(|(line, number)| (line.split(',').map(str::trim).collect::<Vec<_>>(), number));
+    let mut reader = ReaderBuilder::new();
+    let reader = reader.has_headers(false).flexible(true).trim(Trim::All).from_reader(table.as_bytes());
+    let rows: Vec<_> = reader.into_records().collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    let rows = rows.iter().filter(|row| row.len() > 1 || !row.as_slice().is_empty());
+    let mut lines = rows.map(|row| (Vec::from_iter(row), line_of(table, row)));
     let (header, _) = lines.next().unwrap_or_default();
     let column = |wanted: &str| {
         header
@@ -78,6 +82,13 @@ pub fn read_prices(table: &str) -> Result<BTreeMap<String, Price>, String> {
         }
     }
     if prices.is_empty() { Err("it lists no price".to_owned()) } else { Ok(prices) }
+}
+
+/// A row's position is before any empty lines that precede it.
+fn line_of(table: &str, row: &StringRecord) -> usize {
+    let start = row.position().map_or(0, |position| position.byte() as usize);
+    let rest = table.get(start..).unwrap_or_default().trim_start_matches(['\r', '\n']);
+    table[..table.len() - rest.len()].matches('\n').count() + 1
 }
 
 /// Every type, on demand in each of `zones`.
@@ -135,7 +146,12 @@ mod tests {
             read_prices("\u{feff}usd_per_hour, name\r\n\r\n0.5,a\r\n").unwrap()["a"],
             "0.5".parse().unwrap()
         );
+        assert_eq!(
+            read_prices("\"name\",usd_per_hour,note\n\"a\",1,\"x, y\"").unwrap()["a"],
+            "1".parse().unwrap()
+        );
         for (table, why) in [
+            ("name,usd_per_hour\r\n\r\n \r\n\r\nb", "line 5 has 1 cells"),
             ("", "its first line names no column name"),
             ("name,usd_per_hour", "it lists no price"),
             ("name,usd_per_hour\na,1\nb", "line 3 has 1 cells"),

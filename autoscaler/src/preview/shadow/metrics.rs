@@ -77,7 +77,7 @@ impl Metrics {
             it.order
                 .sources
                 .iter()
-                .map(|source| with_reason(source.claim.pool(), format!("{:?}", it.order.reason)))
+                .map(|source| with_reason(source.claim.pool(), it.order.reason.as_str().to_owned()))
         });
         let surplus = round
             .resized

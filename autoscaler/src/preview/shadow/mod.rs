@@ -20,6 +20,7 @@ use self::report::Round;
 use super::rehearsal::Workers;
 use super::unowned::{self, Sort, Unowned};
 use super::{effects, health};
+use crate::chores;
 use crate::disruption::Searcher;
 use crate::drift::{self, Takeovers};
 use crate::fault::Fault;
@@ -39,8 +40,8 @@ pub async fn run(shared: &Shared, metrics: &Metrics) {
         catalogue::learn_capacity(shared),
         OptionFuture::from(shared.options.enable_zonal_shift.then(|| zonal_shift::follow(shared))),
         rounds(shared, metrics),
-        leaks(shared, metrics, Sort::Instance, collect::INTERVAL, || unowned::instances(shared)),
-        leaks(shared, metrics, Sort::LaunchTemplate, collect::INTERVAL, || unowned::templates(shared)),
+        leaks(shared, metrics, Sort::Instance, chores::INTERVAL, || unowned::instances(shared)),
+        leaks(shared, metrics, Sort::LaunchTemplate, chores::INTERVAL, || unowned::templates(shared)),
         leaks(shared, metrics, Sort::InstanceProfile, collect::PROFILE_INTERVAL, || unowned::profiles(
             shared
         )),
@@ -100,5 +101,5 @@ where
             .tell(found.into_iter().map(|it| (format!("remove the {sort} {}", it.id), it.why)).collect());
         Ok(())
     };
-    collect::every(interval, &format!("look for leaked {sort}s"), &never, look).await;
+    chores::every(interval, &format!("look for leaked {sort}s"), &never, look).await;
 }

@@ -38,7 +38,7 @@ fn pool(cluster: &Cluster, market: &mut Market, pool: &NodePool, now: Timestamp)
     let offers = less_booked_places(market.offers_in(cluster, &name, &class), cluster, &class);
     Ok(Pool {
         weight: pool.spec.weight.unwrap_or_default(),
-        labels: node_pool::labels(pool),
+        labels: pool.node_labels(),
         requirements: settings.requirements,
         taints: taints(&template.spec.taints),
         limits: settings.limits,

@@ -3,14 +3,7 @@
 
 use serde_json::Value;
 
-use super::adoption::{Adoption, Policy};
-use super::existence::{self, Existence, Facts};
-use super::object::Object;
-use super::object::annotation::ADOPTION_POLICY;
-use super::pass::{Pass, Stop};
-use super::record::Record;
-use super::report::Sighting;
-use super::tags;
+use super::{Pass, Stop};
 use crate::aws::Cause;
 use crate::kind::{Change, Field, Kind};
 use crate::manager::{Phase, Resource};
@@ -18,12 +11,19 @@ use crate::naming::{self, Naming};
 use crate::path;
 use crate::plan::{self, Desired};
 use crate::problem::{Problem, Reason};
+use crate::reconcile::adoption::{Adoption, Policy};
+use crate::reconcile::existence::{self, Existence, Facts};
+use crate::reconcile::object::Object;
+use crate::reconcile::object::annotation::ADOPTION_POLICY;
+use crate::reconcile::record::Record;
+use crate::reconcile::report::Sighting;
+use crate::reconcile::tags;
 
 impl Pass<'_> {
     pub(super) async fn locate_by_name(&mut self, naming: &Naming) -> Result<Existence, Stop> {
         let record = self.record();
         let in_status = self.facts(None).id.map(str::to_owned);
-        let sent = record.as_ref().filter(|it| !it.refused || it.repeated).and_then(|it| it.name.clone());
+        let sent = record.as_ref().filter(|it| it.may_have_created()).and_then(|it| it.name.clone());
         let mut read: Vec<(String, Option<Resource>)> = Vec::new();
         for id in in_status.iter().chain(&sent) {
             if let Some(found) = self.read_once(id, naming, &mut read).await? {
@@ -54,7 +54,7 @@ impl Pass<'_> {
         if read.iter().any(|(earlier, _)| earlier == id) {
             return Ok(None);
         }
-        let resource = self.shared.manager.get(id).await.map_err(|error| match error.cause {
+        let resource = self.site.manager.get(id).await.map_err(|error| match error.cause {
             Cause::Invalid => Problem::from(error).at(&naming.place()),
             _ => error.into(),
         })?;
@@ -77,7 +77,7 @@ impl Pass<'_> {
             let why = format!("must be {}, the account that this object is managed through", account.id);
             return Err(Problem::new(Reason::InvalidSpec, why).at(&format!("spec.{field}")));
         }
-        Ok(naming.id_for(spec, account, &self.shared.place.region))
+        Ok(naming.id_for(spec, account, &self.site.place.region))
     }
 
     /// Status gives up its ID, so that no reference leads to the other resource.

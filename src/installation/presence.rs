@@ -6,11 +6,11 @@ use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
+use keelson_api::LEASE;
 use keelson_runtime::kubernetes::call;
 use kube::{Api, Client, ResourceExt};
 
-use crate::installation::Installation;
-use crate::run::LEASE;
+use super::Installation;
 
 /// A leader renews every two seconds.
 const SECOND_LOOK: Duration = Duration::from_secs(5);

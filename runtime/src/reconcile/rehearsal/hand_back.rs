@@ -7,17 +7,17 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Map, Value, json};
 
-use super::object::Object;
+use super::Stage;
 use super::preview::{AT_ONCE, Member, Preview};
-use super::record::Record;
-use super::rehearsal::Stage;
-use super::site::Site;
-use super::tags::{self, Owner};
-use super::{baseline, record};
 use crate::aws::AwsError;
 use crate::kind::Kind;
 use crate::manager::Resource;
 use crate::plan::{self, Desired, literal};
+use crate::reconcile::object::Object;
+use crate::reconcile::record::Record;
+use crate::reconcile::site::Site;
+use crate::reconcile::tags::{self, Owner};
+use crate::reconcile::{baseline, record};
 use crate::util::name_some;
 use crate::{kubernetes, path};
 
@@ -57,7 +57,7 @@ impl Preview {
     ) -> Vec<Note> {
         let (Member { sites, home, outline }, object) = (member, Object { kind: member.sites.kind, raw });
         let about = |what: &str| format!("{}: {what}", object.key());
-        if Record::of(object).is_some_and(|it| it.is_open(object.id()) && (!it.refused || it.repeated)) {
+        if Record::of(object).is_some_and(|it| it.is_open(object.id()) && it.may_have_created()) {
             return vec![Note::Unfinished(about(
                 "its resource is being created, so ACK would create a second",
             ))];

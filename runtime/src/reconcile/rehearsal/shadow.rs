@@ -6,13 +6,13 @@ use keelson_api::schema::Outline;
 use kube::api::DynamicObject;
 use prometheus_client::metrics::gauge::Gauge;
 
-use super::memory::Memory;
-use super::object::Object;
-use super::rehearsal::{Action, Forecast, Records, Stage};
-use super::site::Sites;
+use super::{Action, Forecast, Records, Stage};
 use crate::accounts::Place;
 use crate::plan::Call;
 use crate::problem::{Problem, Remedy};
+use crate::reconcile::memory::Memory;
+use crate::reconcile::object::Object;
+use crate::reconcile::site::Sites;
 
 /// What was last said of an object. It counts in the gauges until it is dropped.
 pub struct Shown {

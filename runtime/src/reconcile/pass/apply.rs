@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::pass::{Pass, Stop};
-use super::record::Record;
-use super::tags;
+use super::{Pass, Stop};
 use crate::aws::{AwsError, Cause};
 use crate::manager::Resource;
 use crate::plan::Call;
 use crate::problem::{Problem, Reason};
+use crate::reconcile::record::Record;
+use crate::reconcile::tags;
 
 /// How long a successful call may take to show before it is reported. It is sent again after as long again.
 const TIME_TO_SHOW: Duration = Duration::from_secs(30);
@@ -48,7 +48,7 @@ impl Pass<'_> {
                 self.problems.push(held);
                 return Ok(());
             }
-            self.shared.manager.delete_observed(resource).await?;
+            self.site.manager.delete_observed(resource).await?;
             self.memory.discarded = Some(resource.id.clone());
             self.tell("Discarded", &format!("deleted {}, which failed, to create another", resource.id));
         }
@@ -63,8 +63,8 @@ impl Pass<'_> {
         if calls.is_empty() {
             return false;
         }
-        let shared = self.shared;
-        let _turn = shared.writers.acquire().await;
+        let site = self.site;
+        let _turn = site.writers.acquire().await;
         let (mut done, mut interrupted, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for (index, (call, fingerprint)) in calls.iter().zip(fingerprints).enumerate() {
             // A brake also stops what was planned before it.
@@ -91,7 +91,7 @@ impl Pass<'_> {
             }
             let busies_it =
                 !matches!(outcome, Outcome::Refused | Outcome::Overdue) && call.fields != [tags::FIELD];
-            if busies_it && shared.manager.kind().one_change_at_a_time {
+            if busies_it && site.manager.kind().one_change_at_a_time {
                 break;
             }
         }
@@ -119,13 +119,13 @@ impl Pass<'_> {
             }
         }
         // What it would read may be yet to be created.
-        if let Some(probe) = call.probe.as_ref().filter(|_| self.shared.rehearsal.is_none())
-            && let Err(error) = self.shared.manager.read(probe).await
+        if let Some(probe) = call.probe.as_ref().filter(|_| self.site.rehearsal.is_none())
+            && let Err(error) = self.site.manager.read(probe).await
         {
             self.fail(call, error);
             return Outcome::Interrupted;
         }
-        match self.shared.manager.send(call).await {
+        match self.site.manager.send(call).await {
             Ok(_) => {
                 // A call that was sent before stays overdue, so that its condition does not flap.
                 let now = Instant::now();
@@ -145,7 +145,7 @@ impl Pass<'_> {
     async fn send_singly(&mut self, call: &Call) -> Outcome {
         let mut outcome = Outcome::Sent;
         for single in &call.singly {
-            if let Err(error) = self.shared.manager.send(single).await {
+            if let Err(error) = self.site.manager.send(single).await {
                 outcome = self.fail(single, error);
             }
             if matches!(outcome, Outcome::Interrupted) {

@@ -7,17 +7,17 @@ use futures::{StreamExt, stream};
 use keelson_api::schema::Outline;
 use kube::api::DynamicObject;
 
-use super::Settings;
-use super::object::Object;
-use super::rehearsal::{Action, Forecast, IS_FORESEEN, Others, Records, Stage};
-use super::site::{Site, Sites};
-use super::spec;
+use super::{Action, Forecast, IS_FORESEEN, Others, Records, Stage};
 use crate::Context;
 use crate::accounts::{Accounts, Place, Surroundings};
 use crate::aws::Cause;
 use crate::directory::{KindName, ObjectKey, UnitState};
 use crate::kind::Kind;
 use crate::problem::{Problem, Reason, Remedy};
+use crate::reconcile::Settings;
+use crate::reconcile::object::Object;
+use crate::reconcile::site::{Site, Sites};
+use crate::reconcile::spec;
 use crate::util::lock;
 
 /// Far more than the longest chain of references among the kinds.

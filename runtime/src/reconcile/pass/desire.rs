@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use keelson_api::condition::SYNCED;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 
-use super::ignored::Ignored;
-use super::object::Object;
-use super::pass::{Pass, Stop};
-use super::{confinement, rehearsal, spec, tags};
+use super::{Pass, Stop};
 use crate::directory::{Needs, ObjectKey};
 use crate::kind::Export;
 use crate::manager::Resource;
 use crate::plan::Desired;
 use crate::problem::{Problem, Reason};
+use crate::reconcile::ignored::Ignored;
+use crate::reconcile::object::Object;
+use crate::reconcile::{confinement, rehearsal, spec, tags};
 use crate::{kubernetes, path};
 
 /// Where an observation has the account that owns the resource.
@@ -25,9 +26,9 @@ impl Pass<'_> {
     pub(super) async fn read_spec(&self) -> Result<Desired, Stop> {
         Ignored::of(self.object()).check(self.object())?;
         confinement::refuse_forged_tags(self.object(), self.is_tenant())?;
-        let border = self.shared.settings.border(self.object().namespace());
+        let border = self.site.settings.border(self.object().namespace());
         let is_allowed = |key: &ObjectKey| border.is_none() || key.namespace == self.object().namespace();
-        let directory = &self.shared.context.directory;
+        let directory = &self.site.context.directory;
         let exports = spec::exports(self.object()).into_iter().map(|(key, export)| {
             let gvk = GroupVersionKind::gvk(key.kind.group, export.version, key.kind.kind);
             (key, ApiResource::from_gvk_with_plural(&gvk, export.plural))
@@ -75,15 +76,15 @@ impl Pass<'_> {
     }
 
     pub(super) fn settle(&self, asked: &Desired, observed: Option<&Resource>) -> Desired {
-        let (mut desired, object, shared) = (asked.clone(), self.object(), self.shared);
+        let (mut desired, object, site) = (asked.clone(), self.object(), self.site);
         // What another account shares with this one gets no tags that the user did not ask for.
         let owners = observed.and_then(|resource| resource.text(OWNER)).zip(self.account);
         if !(object.is_adopted() && owners.is_some_and(|(owner, account)| owner != account.id)) {
             tags::add(
                 &mut desired,
                 object,
-                &shared.context.cluster_name,
-                &shared.settings.default_tags,
+                &site.context.cluster_name,
+                &site.settings.default_tags,
                 observed,
             );
         }
@@ -92,12 +93,11 @@ impl Pass<'_> {
                 object.kind,
                 &mut desired,
                 &asked.spec,
-                &shared.settings.default_tags,
+                &site.settings.default_tags,
                 observed,
             );
         }
-        let mut desired =
-            desired.settled(object.kind, observed.map_or("", |it| &it.id), &shared.place.region);
+        let mut desired = desired.settled(object.kind, observed.map_or("", |it| &it.id), &site.place.region);
         if let Some(observed) = observed {
             Ignored::of(object).leave_alone(&mut desired, observed);
         }
@@ -109,13 +109,13 @@ impl Pass<'_> {
         key: &ObjectKey,
         resource: &ApiResource,
     ) -> Result<Option<DynamicObject>, Problem> {
-        if let Some(proposed) = self.shared.rehearsal.as_ref().and_then(|it| it.other(key)) {
+        if let Some(proposed) = self.site.rehearsal.as_ref().and_then(|it| it.other(key)) {
             return Ok(Some(proposed));
         }
         if !kubernetes::is_name(&key.namespace) || !kubernetes::is_name(&key.name) {
             return Ok(None);
         }
-        let api = Api::namespaced_with(self.shared.context.kube.clone(), &key.namespace, resource);
+        let api = Api::namespaced_with(self.site.context.kube.clone(), &key.namespace, resource);
         Ok(kubernetes::get(&key.to_string(), &api, &key.name).await?)
     }
 }
@@ -137,7 +137,7 @@ fn exported(
     let problem = |why: &str| Problem::new(Reason::ExportNotReady, format!("{key} {why}"));
     let target = &target.ok_or_else(|| problem("does not exist"))?.data;
     let conditions = path::all(target, "status.conditions[]");
-    let is_synced = conditions.iter().any(|it| it["type"] == "ACK.ResourceSynced" && it["status"] == "True");
+    let is_synced = conditions.iter().any(|it| it["type"] == SYNCED && it["status"] == "True");
     if needs == Needs::Ready && !is_synced {
         return Err(problem("is not synced"));
     }

@@ -3,10 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::existence::Existence;
-use super::pass::{Pass, Stop};
-use super::report::Sighting;
-use super::{DeletionPolicy, brakes};
+use super::{Pass, Stop};
 use crate::aws::Cause;
 use crate::breaker::{self, Deletion};
 use crate::crds;
@@ -15,6 +12,9 @@ use crate::kind::Change;
 use crate::manager::{Phase, Resource};
 use crate::plan::{self, Desired, Fingerprints, Plan};
 use crate::problem::{Problem, Reason};
+use crate::reconcile::existence::Existence;
+use crate::reconcile::report::Sighting;
+use crate::reconcile::{DeletionPolicy, brakes};
 use crate::util::name_some;
 
 /// How many blocking objects a message names.
@@ -28,22 +28,22 @@ impl Pass<'_> {
         brakes::refuse_protected(self.object())?;
         self.look_around_afresh().await?;
         let policy =
-            self.object().deletion_policy(&self.namespace.annotations, self.shared.settings.deletion_policy);
+            self.object().deletion_policy(&self.namespace.annotations, self.site.settings.deletion_policy);
         let kept_because = if self.object().is_read_only()? {
             Some("the object is read-only")
         } else if policy == DeletionPolicy::Retain {
             Some("the deletion policy is retain")
-        } else if self.namespace.is_leaving && self.namespace.name == self.shared.context.namespace {
+        } else if self.namespace.is_leaving && self.namespace.name == self.site.context.namespace {
             // That is a way to uninstall, and the controller would end with the deletions half done.
             Some("the controller's own namespace is being deleted")
-        } else if crds::is_leaving(&self.shared.context.kube, &self.object().kind.crd_name()).await? {
+        } else if crds::is_leaving(&self.site.context.kube, &self.object().kind.crd_name()).await? {
             Some("its CRD is being deleted")
         } else {
             None
         };
         if let Some(why) = kept_because {
             self.tell(
-                "Retained",
+                super::RETAINED,
                 &format!("left {} in place: {why}", self.object().id().unwrap_or("any resource")),
             );
             return self.release().await;
@@ -57,7 +57,7 @@ impl Pass<'_> {
             match self.locate().await? {
                 Existence::Found { resource, twins } => {
                     if let Err(problem) = self.refuse_if_another_owns(&resource) {
-                        self.tell("Retained", &problem.message);
+                        self.tell(super::RETAINED, &problem.message);
                         return self.release().await;
                     }
                     self.remove_twins(&twins).await?;
@@ -81,7 +81,7 @@ impl Pass<'_> {
         }
         if resource.phase == Phase::Leaving {
             self.memory.deleted = true;
-            self.shared.manager.look_up(&mut resource, |_| false).await?;
+            self.site.manager.look_up(&mut resource, |_| false).await?;
             self.sighting = Sighting::Observed(resource);
             return Ok(());
         }
@@ -90,8 +90,8 @@ impl Pass<'_> {
         self.ask_breaker().await?;
         let cycle = self.wait_for_referrers()?;
         let deleted = {
-            let shared = self.shared;
-            let _turn = shared.writers.acquire().await;
+            let site = self.site;
+            let _turn = site.writers.acquire().await;
             // A brake must also stop the deletions that were waiting for their turn.
             self.confirm_annotations().await?;
             self.look_around().await?;
@@ -100,7 +100,7 @@ impl Pass<'_> {
             self.wait_for_users(&mut resource).await?;
             self.detach(&mut resource, &cycle).await?;
             let annotations = json!(self.object().raw.metadata.annotations);
-            shared.manager.delete_as_annotated(&resource, &annotations).await
+            site.manager.delete_as_annotated(&resource, &annotations).await
         };
         match deleted {
             Ok(accepted) => {
@@ -123,10 +123,10 @@ impl Pass<'_> {
     }
 
     async fn ask_breaker(&mut self) -> Result<(), Stop> {
-        if self.shared.rehearsal.is_some() {
+        if self.site.rehearsal.is_some() {
             return Ok(());
         }
-        let (context, object) = (&self.shared.context, self.object());
+        let (context, object) = (&self.site.context, self.object());
         let deletion = Deletion {
             key: object.uid(),
             asked: object.raw.metadata.deletion_timestamp.as_ref().map_or_else(Timestamp::now, |time| time.0),
@@ -144,7 +144,7 @@ impl Pass<'_> {
 
     /// Returns the referrers that need not be waited for, because they in turn wait for this object.
     fn wait_for_referrers(&self) -> Result<Vec<ObjectKey>, Stop> {
-        let (directory, key) = (&self.shared.context.directory, self.object().key());
+        let (directory, key) = (&self.site.context.directory, self.object().key());
         if directory.is_starting() {
             return Err(Stop::Again);
         }
@@ -171,8 +171,8 @@ impl Pass<'_> {
 
     /// AWS would refuse too, but only after the resource had been stripped of what its users need.
     async fn wait_for_users(&self, resource: &mut Resource) -> Result<(), Problem> {
-        let mut users = self.shared.manager.users(resource).await?;
-        users.retain(|user| self.shared.rehearsal.as_ref().is_none_or(|it| !it.has_deleted(user)));
+        let mut users = self.site.manager.users(resource).await?;
+        users.retain(|user| self.site.rehearsal.as_ref().is_none_or(|it| !it.has_deleted(user)));
         if users.is_empty() {
             return Ok(());
         }
@@ -186,7 +186,7 @@ impl Pass<'_> {
 
     /// Removes only what is in the deletion's way. All else stays in force until the resource is gone.
     async fn detach(&mut self, resource: &mut Resource, cycle: &[ObjectKey]) -> Result<(), Stop> {
-        let (manager, context) = (&self.shared.manager, &self.shared.context);
+        let (manager, context) = (&self.site.manager, &self.site.context);
         let (kind, id) = (manager.kind(), resource.id.clone());
         let ids: Vec<_> = cycle.iter().filter_map(|other| context.directory.entry(other)?.id).collect();
         let released =
@@ -209,13 +209,13 @@ impl Pass<'_> {
     async fn apply_attributes(&mut self, mut resource: Resource) -> Result<(), Stop> {
         let Ok(asked) = self.read_spec().await else { return Ok(()) };
         self.baseline = self.present_baseline();
-        let (kind, mut desired) = (self.shared.manager.kind(), self.settle(&asked, Some(&resource)));
+        let (kind, mut desired) = (self.site.manager.kind(), self.settle(&asked, Some(&resource)));
         self.baseline.overlook_pruned(kind, &mut desired);
         let is_attribute = |name: &str| {
             let mut fields = kind.fields.iter().filter(|it| it.access.is_none());
             fields.any(|it| it.name == name && matches!(it.change, Change::Modify(_)))
         };
-        self.shared
+        self.site
             .manager
             .look_up(&mut resource, |field| is_attribute(field) && desired.manages(field))
             .await?;

@@ -1,4 +1,22 @@
 //! One pass over one object: what it shares between its steps, and its report.
+//!
+//! It checks its `place`, reads what is asked for (`desire`), and has `locate` find the resource. `converge` then goes
+//! through `create`, or plans an update for `apply`. `adopt`, `show` and `delete` are the other ways, and `store` has
+//! the writes to the object.
+
+mod adopt;
+mod apply;
+mod converge;
+mod create;
+mod delete;
+mod desire;
+mod handover;
+mod locate;
+mod named;
+mod owner;
+mod place;
+mod show;
+mod store;
 
 use std::time::Duration;
 
@@ -10,26 +28,29 @@ use kube::api::DynamicObject;
 
 use super::baseline::Baseline;
 use super::brakes::Pause;
-use super::existence::{Existence, Facts};
+use super::existence::Facts;
 use super::memory::Memory;
 use super::object::Object;
 use super::record::Record;
 use super::report::{AWAITING, Notes, Report, Sighting};
 use super::site::Site;
-use super::tags;
 use crate::accounts::Namespace;
 use crate::aws::Account;
 use crate::manager::Resource;
+use crate::problem::Reason;
 use crate::problem::{Problem, Remedy};
 use crate::verdict;
 
+/// The reasons of the Events that a rehearsal listens for.
+pub const ADOPTED: &str = "Adopted";
+pub const RETAINED: &str = "Retained";
 /// How soon a pass is repeated that could not run or could not report.
 const SOON: Duration = Duration::from_millis(200);
 /// How often a resource is read that waits for someone else.
 const AWAITING_POLL: Duration = Duration::from_secs(15);
 
 pub struct Pass<'a> {
-    pub shared: &'a Site,
+    pub site: &'a Site,
     /// The fields that the installed CRD has.
     pub outline: &'a Outline,
     pub memory: &'a mut Memory,
@@ -69,12 +90,12 @@ impl<E: Into<Problem>> From<E> for Stop {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(shared: &'a Site, outline: &'a Outline, raw: DynamicObject, memory: &'a mut Memory) -> Self {
+    pub fn new(site: &'a Site, outline: &'a Outline, raw: DynamicObject, memory: &'a mut Memory) -> Self {
         let (baseline, sighting, problems, namespace, system, pause, account, selected_role) =
             Default::default();
         let now = Timestamp::now();
         Self {
-            shared,
+            site,
             outline,
             memory,
             baseline,
@@ -107,10 +128,8 @@ impl<'a> Pass<'a> {
         let waits_for = |remedy| self.problems.iter().any(|problem| problem.reason.remedy() == remedy);
         let timed = [Remedy::Retry, Remedy::Poll].into_iter().find(|remedy| waits_for(*remedy));
         let record = self.record();
-        let twin_watch = self
-            .facts(record.as_ref())
-            .watches_for_twins()
-            .then_some(self.shared.settings.consistency_window);
+        let twin_watch =
+            self.facts(record.as_ref()).watches_for_twins().then_some(self.site.settings.consistency_window);
         let is_awaiting = self.object().conditions().iter().any(|condition| condition.type_ == AWAITING);
         self.memory.next_delay(timed).or(is_awaiting.then_some(AWAITING_POLL)).or(twin_watch)
     }
@@ -127,11 +146,11 @@ impl<'a> Pass<'a> {
     }
 
     pub fn object(&self) -> Object<'_> {
-        Object { kind: self.shared.manager.kind(), raw: &self.raw }
+        Object { kind: self.site.manager.kind(), raw: &self.raw }
     }
 
     pub fn is_tenant(&self) -> bool {
-        self.shared.settings.tenancy.is_tenant(self.object().namespace())
+        self.site.settings.tenancy.is_tenant(self.object().namespace())
     }
 
     pub fn reference(&self) -> ObjectReference {
@@ -148,7 +167,7 @@ impl<'a> Pass<'a> {
             has_finalizer: self.object().has_finalizer() || Baseline::has_inherited(self.object()),
             record,
             missing_since: self.memory.missing_since,
-            window: self.shared.settings.consistency_window,
+            window: self.site.settings.consistency_window,
             now: self.now,
         }
     }
@@ -158,70 +177,35 @@ impl<'a> Pass<'a> {
         self.pause.as_ref().map_or(Ok(()), |pause| Err(pause.holds_back(what)))
     }
 
-    /// Looks for the object's resource, by its ID and, after any doubt, by its tags.
-    pub async fn locate(&mut self) -> Result<Existence, Stop> {
-        // Taken before the reads, since the window must have passed when they began.
-        self.now = Timestamp::now();
-        if let Some(naming) = &self.object().kind.naming {
-            return self.locate_by_name(naming).await;
-        }
-        let (manager, record) = (&self.shared.manager, self.record());
-        let id = self.facts(None).id.map(str::to_owned);
-        let by_id = match &id {
-            Some(id) => manager.get(id).await?,
-            None => None,
-        };
-        let is_missing = id.is_some() && by_id.is_none();
-        self.memory.missing_since = self.memory.missing_since.or(Some(self.now)).filter(|_| is_missing);
-        self.end = by_id.as_ref().and_then(|resource| resource.why(manager.kind())).map(str::to_owned);
-        let (object, facts) = (self.object(), self.facts(record.as_ref()));
-        let tagged = if facts.needs_tag_lookup(by_id.as_ref()) {
-            manager.tagged(tags::OBJECT, &tags::object_name(object)).await?
-        } else {
-            Vec::new()
-        };
-        let with_owner = |resource: Resource| {
-            let owner = tags::owner(&resource, &self.shared.context.cluster_name, object);
-            (resource, owner)
-        };
-        Ok(facts.existence(by_id.map(with_owner), tagged.into_iter().map(with_owner).collect()))
-    }
-
-    pub async fn remove_twins(&self, twins: &[Resource]) -> Result<(), Stop> {
-        for twin in twins {
-            self.refuse_if_paused(&format!("delete the duplicate {}", twin.id))?;
-            if self.shared.manager.delete_observed(twin).await? {
-                self.tell(
-                    "TwinRemoved",
-                    &format!("deleted {}, which an earlier create made and AWS listed late", twin.id),
-                );
-            }
-        }
-        Ok(())
-    }
-
     /// Says what was done to AWS, in the log and as an Event.
     pub fn tell(&self, reason: &str, note: &str) {
-        if let Some(rehearsal) = &self.shared.rehearsal {
+        if let Some(rehearsal) = &self.site.rehearsal {
             return rehearsal.hear(reason, note);
         }
         tracing::info!(object = %self.object().key(), reason, "{note}");
-        self.shared.context.events.normal(&self.reference(), reason, note);
+        self.site.context.events.normal(&self.reference(), reason, note);
+    }
+
+    async fn report_midway(&mut self, reason: Reason, message: &str) -> Result<(), Stop> {
+        self.problems.push(Problem::new(reason, message));
+        let reported = self.report().await;
+        self.problems.pop();
+        reported
     }
 
     /// Writes status if it has changed.
     pub async fn report(&mut self) -> Result<(), Stop> {
-        let (context, object) = (&self.shared.context, self.object());
-        let home = self.account.map(|account| (account, self.shared.place.region.as_str()));
+        let (context, object) = (&self.site.context, self.object());
+        let home = self.account.map(|account| (account, self.site.place.region.as_str()));
         let notes = Notes {
             pause: self.pause.as_ref(),
             selected_role: self.selected_role.as_deref(),
-            cross_namespace: self.shared.settings.border(object.namespace()).is_none(),
+            cross_namespace: self.site.settings.border(object.namespace()).is_none(),
         };
         let report =
             Report { sighting: &self.sighting, home, problems: &self.problems, notes, now: Timestamp::now() };
         let status = report.status(object);
-        if self.shared.rehearsal.is_none() {
+        if self.site.rehearsal.is_none() {
             let problem = Problem::merge(&self.problems);
             verdict::announce(context, &self.reference(), &object.conditions(), problem.as_ref());
         }

@@ -1,14 +1,16 @@
 //! A pass's reads and writes of its own object.
 
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, PatchOperation, TestOperation};
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::baseline::{self, Baseline, Setting};
-use super::pass::{Pass, Stop};
-use super::record::{self, Record};
+use super::{Pass, Stop};
 use crate::kubernetes::{self, KubernetesError};
 use crate::path;
+use crate::reconcile::baseline::{self, Baseline, Setting};
+use crate::reconcile::record::{self, Record};
 
 impl Pass<'_> {
     /// Reads the object afresh while the cache may lag behind our own last write.
@@ -24,7 +26,7 @@ impl Pass<'_> {
 
     /// Starts the pass again if the object has gained or lost an annotation, such as a brake.
     pub async fn confirm_annotations(&mut self) -> Result<(), Stop> {
-        if self.shared.rehearsal.is_some() {
+        if self.site.rehearsal.is_some() {
             return Ok(());
         }
         let fresh = kubernetes::call("read the object", self.api().get_opt(self.object().name())).await?;
@@ -58,7 +60,7 @@ impl Pass<'_> {
 
     pub fn present_baseline(&self) -> Baseline {
         let namespaces = [&self.namespace.annotations, &self.system.annotations];
-        let cluster = &self.shared.context.cluster_name;
+        let cluster = &self.site.context.cluster_name;
         Baseline::of(self.object(), Setting { cluster, outline: self.outline, namespaces })
     }
 
@@ -87,14 +89,13 @@ impl Pass<'_> {
 
     /// Notes the outcome of the recorded create. That is true whatever else has changed meanwhile.
     pub async fn amend(&mut self, record: &Record) -> Result<(), Stop> {
-        let pointer = format!("/metadata/annotations/{}", record::ANNOTATION.replace('/', "~1"));
-        let patch = self.patch_of_this_object(&pointer, json!(json!(record).to_string()))?;
-        self.patch(&patch).await
+        let path = ["metadata", "annotations", record::ANNOTATION];
+        self.patch(&self.patch_of_this_object(&path, json!(json!(record).to_string()))).await
     }
 
     /// Drops the finalizer, and so ends the pass.
     pub async fn release(&mut self) -> Result<(), Stop> {
-        self.shared.context.breaker.withdraw(self.object().uid());
+        self.site.context.breaker.withdraw(self.object().uid());
         let ours = self.object().kind.finalizer();
         let finalizers: Vec<_> =
             self.raw.finalizers().iter().filter(|name| **name != ours).cloned().collect();
@@ -108,15 +109,14 @@ impl Pass<'_> {
         self.patch(&Patch::Merge(json!({"metadata": metadata}))).await
     }
 
-    /// Replaces whole values, each at a JSON pointer.
-    pub async fn replace(&mut self, values: Vec<(&str, Value)>) -> Result<(), Stop> {
-        let steps =
-            values.into_iter().map(|(pointer, value)| json!({"op": "add", "path": pointer, "value": value}));
-        self.patch(&serde_json::from_value(steps.collect()).map(Patch::Json).map_err(|_| Stop::Again)?).await
+    /// Replaces whole values, each at its path.
+    pub async fn replace(&mut self, values: Vec<(&[&str], Value)>) -> Result<(), Stop> {
+        let steps = values.into_iter().map(|(path, value)| add(path, value));
+        self.patch(&Patch::Json(json_patch::Patch(steps.collect()))).await
     }
 
     async fn patch(&mut self, patch: &Patch<Value>) -> Result<(), Stop> {
-        if self.shared.rehearsal.is_some() {
+        if self.site.rehearsal.is_some() {
             return self.patch_in_memory(patch);
         }
         let (api, params) = (self.api(), PatchParams::default());
@@ -134,8 +134,8 @@ impl Pass<'_> {
             return Ok(());
         }
         let (api, params, patch) =
-            (self.api(), PatchParams::default(), self.patch_of_this_object("/status", status)?);
-        if self.shared.rehearsal.is_some() {
+            (self.api(), PatchParams::default(), self.patch_of_this_object(&["status"], status));
+        if self.site.rehearsal.is_some() {
             return self.patch_in_memory(&patch);
         }
         let written =
@@ -145,12 +145,9 @@ impl Pass<'_> {
     }
 
     /// Holds whatever others have changed, but not on another object of the same name.
-    fn patch_of_this_object(&self, pointer: &str, value: Value) -> Result<Patch<Value>, Stop> {
-        let steps = json!([
-            {"op": "test", "path": "/metadata/uid", "value": self.object().uid()},
-            {"op": "add", "path": pointer, "value": value},
-        ]);
-        serde_json::from_value(steps).map(Patch::Json).map_err(|_| Stop::Again)
+    fn patch_of_this_object(&self, path: &[&str], value: Value) -> Patch<Value> {
+        let uid = TestOperation { path: pointer(&["metadata", "uid"]), value: json!(self.object().uid()) };
+        Patch::Json(json_patch::Patch(vec![PatchOperation::Test(uid), add(path, value)]))
     }
 
     /// Does to the pass's own copy what the API server would.
@@ -190,10 +187,14 @@ impl Pass<'_> {
 
     fn api(&self) -> Api<DynamicObject> {
         let object = self.object();
-        Api::namespaced_with(
-            self.shared.context.kube.clone(),
-            object.namespace(),
-            &object.kind.api_resource(),
-        )
+        Api::namespaced_with(self.site.context.kube.clone(), object.namespace(), &object.kind.api_resource())
     }
+}
+
+fn add(path: &[&str], value: Value) -> PatchOperation {
+    PatchOperation::Add(AddOperation { path: pointer(path), value })
+}
+
+fn pointer(path: &[&str]) -> PointerBuf {
+    PointerBuf::from_tokens(path.iter().copied())
 }

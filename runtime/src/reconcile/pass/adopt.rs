@@ -1,18 +1,17 @@
-//! Taking over a resource that exists, or only showing one.
+//! Taking over a resource that exists.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::adoption::{self, Adoption, Policy};
-use super::baseline::{self, Baseline};
-use super::existence::Existence;
-use super::object::annotation::{ADOPTED, ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_ONLY};
-use super::pass::{Pass, Stop};
-use super::report::Sighting;
-use super::{confinement, converge, record, tags};
-use crate::directory::Entry;
-use crate::manager::{Phase, Resource};
+use super::{Pass, Stop};
+use crate::manager::Resource;
 use crate::problem::{Problem, Reason};
+use crate::reconcile::adoption::{self, Adoption, Policy};
+use crate::reconcile::baseline::{self, Baseline};
+use crate::reconcile::existence::Existence;
+use crate::reconcile::object::annotation::{ADOPTED, ADOPTION_FIELDS, ADOPTION_POLICY, ONLY_ID, READ_ONLY};
+use crate::reconcile::report::Sighting;
+use crate::reconcile::{record, tags};
 
 impl Pass<'_> {
     /// Afterwards the object owns a resource, or is free to create one.
@@ -49,8 +48,8 @@ impl Pass<'_> {
             };
         };
         self.confine(&resource)?;
-        let (context, key) = (&self.shared.context, self.object().key());
-        adoption::refuse_foreign(&resource, &context.cluster_name, &self.shared.settings.scope)?;
+        let (context, key) = (&self.site.context, self.object().key());
+        adoption::refuse_foreign(&resource, &context.cluster_name, &self.site.settings.scope)?;
         let held =
             self.object().kind.naming.as_ref().and(self.object().kind.arn).and_then(|at| resource.text(at));
         context.directory.reserve(&key, held.unwrap_or(&resource.id), resource.tag(tags::UID)).map_err(
@@ -71,7 +70,7 @@ impl Pass<'_> {
     async fn take(&mut self, adoption: &Adoption, mut resource: Resource) -> Result<(), Stop> {
         let id = resource.id.clone();
         if !(self.object().has_finalizer() && self.object().is_adopted()) || self.displaced().is_some() {
-            self.shared.manager.look_up(&mut resource, |_| adoption.policy == Policy::Adopt).await?;
+            self.site.manager.look_up(&mut resource, |_| adoption.policy == Policy::Adopt).await?;
             let spec = self.adopted_spec(adoption, &resource)?;
             if self.object().id().is_some_and(|shown| shown != id) {
                 self.sighting = Sighting::Observed(resource.clone());
@@ -83,95 +82,8 @@ impl Pass<'_> {
         let is_named = self.object().kind.naming.is_some();
         self.sighting = if is_named { Sighting::Observed(resource) } else { Sighting::Id(id.clone()) };
         self.report_midway(Reason::Updating, &format!("adopting {id}")).await?;
-        self.tell("Adopted", &format!("adopted {id}"));
+        self.tell(super::ADOPTED, &format!("adopted {id}"));
         Ok(())
-    }
-
-    /// A read-only object has its status refreshed, and with `adopt` its spec filled in once.
-    pub(super) async fn show(&mut self) -> Result<(), Stop> {
-        // The autoscaler's mirrors are in the controller's namespace.
-        if !self.shared.settings.read_only && self.object().namespace() != self.shared.context.namespace {
-            return Err(gate_is_off("ReadOnlyResources").at(READ_ONLY).into());
-        }
-        let owned = self.object().owned_id().map(str::to_owned);
-        // A refused create leaves the finalizer. Beside the ID of a shown resource, that would be ownership.
-        if owned.is_none() && self.object().has_finalizer() {
-            self.check_place().await?;
-            return match self.locate().await? {
-                Existence::Found { resource, .. } => {
-                    self.sighting = Sighting::Id(resource.id.clone());
-                    Err(Problem::new(
-                        Reason::Creating,
-                        format!("found {}, which this object created", resource.id),
-                    )
-                    .into())
-                }
-                Existence::Unsure => Err(self.unlisted(self.record().as_ref()).into()),
-                Existence::Disputed(problem) => Err(problem.into()),
-                Existence::Absent | Existence::Namesake(_) => self.release().await,
-            };
-        }
-        let adoption = if owned.is_some() { None } else { self.adoption()? };
-        self.check_place().await?;
-        let mut resource = match &adoption {
-            Some(adoption) if adoption.id.is_none() && self.object().id().is_none() => {
-                let none = Problem::new(
-                    Reason::ResourceMissing,
-                    "nothing matches, and a read-only object creates nothing",
-                );
-                self.search(adoption).await?.ok_or(none)?
-            }
-            _ => {
-                let id = self.object().shown_id()?;
-                if owned.is_some_and(|own| !self.object().kind.is_same_id(&id, &own)) {
-                    return Err(has_its_own(&id).into());
-                }
-                self.shared.manager.get(&id).await?.ok_or_else(|| missing(&id))?
-            }
-        };
-        self.confine(&resource)?;
-        let unmarked = adoption.filter(|_| !self.object().is_adopted() && adoption::is_live(&resource));
-        let fills = unmarked.as_ref().is_some_and(|adoption| adoption.policy == Policy::Adopt);
-        self.shared.manager.look_up(&mut resource, |_| fills).await?;
-        if let Some(adoption) = unmarked {
-            let spec = self.adopted_spec(&adoption, &resource)?;
-            self.mark_adopted(spec, self.object().raw.finalizers().to_vec()).await?;
-        }
-        self.problems.extend(match resource.phase {
-            Phase::Gone => Some(missing(&resource.id)),
-            _ => converge::not_ready(self.object().kind, &resource),
-        });
-        self.sighting = Sighting::Observed(resource);
-        Ok(())
-    }
-
-    /// A finalizer and an ID can be copied, as by a restore into a second cluster, and ACK let two objects
-    /// adopt one resource. The owner that the tags name then wins, and without tags the older object.
-    pub(super) fn refuse_if_another_owns(&self, resource: &Resource) -> Result<(), Problem> {
-        self.confine(resource)?;
-        let (context, directory) = (&self.shared.context, &self.shared.context.directory);
-        let owner = match resource.tag(tags::UID) {
-            Some(uid) if uid == self.object().uid() => None,
-            Some(uid) => {
-                adoption::refuse_foreign(resource, &context.cluster_name, &self.shared.settings.scope)?;
-                let has_it = |entry: Entry| entry.owns && entry.id.as_ref() == Some(&resource.id);
-                directory.object_with_uid(uid).filter(|owner| directory.entry(owner).is_some_and(has_it))
-            }
-            None => {
-                Baseline::untagged_id(self.object(), &context.cluster_name)?;
-                directory.earlier_owner(&self.object().key(), &resource.id)
-            }
-        };
-        owner.map_or(Ok(()), |owner| {
-            Err(Problem::new(Reason::NotOwned, format!("{} belongs to {owner}", resource.id)))
-        })
-    }
-
-    fn confine(&self, resource: &Resource) -> Result<(), Problem> {
-        if !self.is_tenant() {
-            return Ok(());
-        }
-        confinement::refuse_resource_of_others(self.object(), resource, &self.shared.context.cluster_name)
     }
 
     /// `adopt` has taken a resource by this ID before, and what has the ID now is another.
@@ -179,9 +91,9 @@ impl Pass<'_> {
         self.record()?.displaced
     }
 
-    fn adoption(&self) -> Result<Option<Adoption>, Problem> {
+    pub(super) fn adoption(&self) -> Result<Option<Adoption>, Problem> {
         match Adoption::of(self.object())? {
-            Some(_) if !self.shared.settings.adoption => {
+            Some(_) if !self.site.settings.adoption => {
                 Err(gate_is_off("ResourceAdoption").at(ADOPTION_POLICY))
             }
             adoption => Ok(adoption),
@@ -204,9 +116,9 @@ impl Pass<'_> {
     }
 
     /// By ID, else by the tags of an earlier object of this name, else by the kind's natural key.
-    async fn search(&self, adoption: &Adoption) -> Result<Option<Resource>, Stop> {
-        let (manager, object) = (&self.shared.manager, self.object());
-        let (kind, cluster) = (object.kind, &self.shared.context.cluster_name);
+    pub(super) async fn search(&self, adoption: &Adoption) -> Result<Option<Resource>, Stop> {
+        let (manager, object) = (&self.site.manager, self.object());
+        let (kind, cluster) = (object.kind, &self.site.context.cluster_name);
         if let Some(id) = adoption.id.as_ref().or(Baseline::untagged_id(object, cluster)?.as_ref()) {
             let named = manager.get(id).await?.filter(adoption::is_live);
             if named.is_some() || adoption.policy == Policy::Adopt || adoption.only_id {
@@ -243,8 +155,12 @@ impl Pass<'_> {
         Ok(adoption::only(listed, "name", kind.id_field)?)
     }
 
-    fn adopted_spec(&self, adoption: &Adoption, resource: &Resource) -> Result<Option<Value>, Problem> {
-        let (region, defaults) = (&self.shared.place.region, &self.shared.settings.default_tags);
+    pub(super) fn adopted_spec(
+        &self,
+        adoption: &Adoption,
+        resource: &Resource,
+    ) -> Result<Option<Value>, Problem> {
+        let (region, defaults) = (&self.site.place.region, &self.site.settings.default_tags);
         if adoption.policy != Policy::Adopt {
             return Ok(None);
         }
@@ -263,7 +179,11 @@ impl Pass<'_> {
     }
 
     /// One write, so that a finalizer never stands beside a spec that is not filled in yet.
-    async fn mark_adopted(&mut self, spec: Option<Value>, finalizers: Vec<String>) -> Result<(), Stop> {
+    pub(super) async fn mark_adopted(
+        &mut self,
+        spec: Option<Value>,
+        finalizers: Vec<String>,
+    ) -> Result<(), Stop> {
         self.drop_copy_of_record().await?;
         let raw = self.object().raw;
         let mut annotations = raw.annotations().clone();
@@ -272,25 +192,25 @@ impl Pass<'_> {
         annotations.remove(record::ANNOTATION);
         annotations
             .insert(baseline::ANNOTATION.to_owned(), json!(Baseline::blank(self.object())).to_string());
-        let mut values = vec![
-            ("/metadata/resourceVersion", json!(raw.resource_version())),
-            ("/metadata/annotations", json!(annotations)),
-            ("/metadata/finalizers", json!(finalizers)),
+        let mut values: Vec<(&[&str], _)> = vec![
+            (&["metadata", "resourceVersion"], json!(raw.resource_version())),
+            (&["metadata", "annotations"], json!(annotations)),
+            (&["metadata", "finalizers"], json!(finalizers)),
         ];
-        values.extend(spec.map(|spec| ("/spec", spec)));
+        values.extend(spec.map(|spec| (&["spec"][..], spec)));
         self.replace(values).await
     }
 }
 
-fn missing(id: &str) -> Problem {
+pub(super) fn missing(id: &str) -> Problem {
     Problem::new(Reason::ResourceMissing, format!("{id} does not exist"))
 }
 
-fn has_its_own(id: &str) -> Problem {
+pub(super) fn has_its_own(id: &str) -> Problem {
     Problem::new(Reason::InvalidSpec, format!("names {id}, but this object has a resource of its own"))
         .at(ADOPTION_FIELDS)
 }
 
-fn gate_is_off(gate: &str) -> Problem {
+pub(super) fn gate_is_off(gate: &str) -> Problem {
     Problem::new(Reason::NotSupported, format!("the feature gate {gate} is off"))
 }

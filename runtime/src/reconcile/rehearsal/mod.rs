@@ -1,5 +1,10 @@
 //! The passes of one object, with every write kept in memory. What they would have sent is the forecast.
 
+mod forecast;
+pub mod hand_back;
+pub mod preview;
+pub mod shadow;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,17 +15,18 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
+pub use self::forecast::{Action, Forecast};
 use super::baseline::{self, Baseline};
 use super::memory::Memory;
 use super::object::Object;
-use super::pass::{Pass, Stop};
+use super::pass::{ADOPTED, Pass, RETAINED, Stop};
 use super::record;
 use super::site::{Site, Sites};
 use crate::accounts::Place;
 use crate::directory::ObjectKey;
 use crate::kind::Kind;
 use crate::manager::{Recording, Resource};
-use crate::plan::{self, Call, Desired, Edit, Plan};
+use crate::plan::{self, Desired, Edit, Plan};
 use crate::problem::{Problem, Reason};
 use crate::util::lock;
 
@@ -78,53 +84,6 @@ struct Notes {
     unsettled: Vec<&'static str>,
     adopts: bool,
     retains: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Action {
-    None,
-    Create,
-    /// A create in place of a resource that is gone or has failed.
-    Replace,
-    Adopt,
-    Update,
-    Delete,
-    /// The object goes, and any resource stays.
-    Release,
-}
-
-/// What the controller would do about one object.
-#[derive(Clone, Debug)]
-pub struct Forecast {
-    pub action: Action,
-    /// Of the resource that it has, or adopts.
-    pub id: Option<String>,
-    /// In order.
-    pub calls: Vec<Call>,
-    /// The differences that the calls close.
-    pub edits: Vec<Edit>,
-    /// Those that stay, for a cause among the problems.
-    pub unmade: Vec<Edit>,
-    pub problems: Vec<Problem>,
-    /// Why the resource outlives its object.
-    pub retains: Option<String>,
-    /// The object afterwards. Nothing if it would be gone.
-    pub(super) after: Option<DynamicObject>,
-}
-
-impl Action {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Create => "create",
-            Self::Replace => "replace",
-            Self::Adopt => "adopt",
-            Self::Update => "update",
-            Self::Delete => "delete",
-            Self::Release => "release",
-        }
-    }
 }
 
 /// Where a rehearsal may go.
@@ -202,8 +161,8 @@ impl Rehearsal {
     /// Takes what a pass would have logged.
     pub fn hear(&self, reason: &str, note: &str) {
         match reason {
-            "Adopted" => lock(&self.notes).adopts = true,
-            "Retained" => lock(&self.notes).retains = Some(note.to_owned()),
+            ADOPTED => lock(&self.notes).adopts = true,
+            RETAINED => lock(&self.notes).retains = Some(note.to_owned()),
             _ => {}
         }
     }

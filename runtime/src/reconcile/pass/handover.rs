@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::pass::Pass;
+use super::Pass;
 use crate::manager::Resource;
 use crate::path;
 use crate::plan::{self, Desired};
@@ -22,7 +22,7 @@ impl Pass<'_> {
         desired: &mut Desired,
         observed: &Resource,
     ) -> Vec<String> {
-        let (directory, key) = (&self.shared.context.directory, self.object().key());
+        let (directory, key) = (&self.site.context.directory, self.object().key());
         let (dropped_since, mut let_go) = (std::mem::take(&mut self.memory.dropped_since), Vec::new());
         for (field, at) in self.object().kind.exclusive_sets() {
             if !desired.manages(field.name) || self.baseline.holds(field.name) {
@@ -51,12 +51,12 @@ impl Pass<'_> {
                 self.memory.dropped_since.insert(id.clone(), since);
                 let why = match directory.other_lister(&key, &id) {
                     // The other's own rehearsal has the call, or says why not.
-                    Some(_) if self.shared.rehearsal.is_some() => {
+                    Some(_) if self.site.rehearsal.is_some() => {
                         items.push(item);
                         continue;
                     }
                     Some(other) => format!("waiting for {other} to take {id} over"),
-                    None if since.elapsed() < TIME_TO_BE_CLAIMED && self.shared.rehearsal.is_none() => {
+                    None if since.elapsed() < TIME_TO_BE_CLAIMED && self.site.rehearsal.is_none() => {
                         format!("about to let {id} go")
                     }
                     None => {
@@ -73,7 +73,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn wait_for_handovers(&self, desired: &Desired, observed: &Resource) -> Result<(), Problem> {
-        let (directory, key) = (&self.shared.context.directory, self.object().key());
+        let (directory, key) = (&self.site.context.directory, self.object().key());
         for (field, at) in self.object().kind.exclusive_sets() {
             for item in plan::moves(field, &json!([]), desired, observed).leaving {
                 let id = path::text(&item, at).unwrap_or_default();
