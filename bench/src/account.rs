@@ -4,28 +4,18 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use keelson_sandbox::Gateway;
+use keelson_sandbox::fixtures::{NodeNetwork, discoverable_subnet};
 use serde::Deserialize;
 
 use crate::network::ZONES;
-use crate::workloads::DISCOVERY;
 
 const PRICES: &str = include_str!("../../autoscaler/planner/data/instance-types.csv");
 
 /// A subnet in each zone and a security group, tagged for the node class to find.
 pub async fn create_node_network(gateway: &Gateway) -> Result<()> {
-    let vpc = gateway.ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")]).await?;
-    let vpc = ("VpcId", vpc.text("vpc/vpcId"));
-    let group = [vpc, ("GroupName", "nodes"), ("GroupDescription", "nodes")];
-    let mut ids = vec![gateway.ec2("CreateSecurityGroup", &group).await?.text("groupId").to_owned()];
+    let network = NodeNetwork::create(gateway).await?;
     for (index, zone) in ZONES.into_iter().enumerate() {
-        let block = format!("10.0.{}.0/18", index * 64);
-        let subnet =
-            gateway.ec2("CreateSubnet", &[vpc, ("AvailabilityZone", zone), ("CidrBlock", &block)]).await?;
-        ids.push(subnet.text("subnet/subnetId").to_owned());
-    }
-    for id in &ids {
-        let tag = [("ResourceId.1", id.as_str()), ("Tag.1.Key", DISCOVERY.0), ("Tag.1.Value", DISCOVERY.1)];
-        gateway.ec2("CreateTags", &tag).await?;
+        discoverable_subnet(gateway, &network.vpc, zone, &format!("10.0.{}.0/18", index * 64)).await?;
     }
     Ok(())
 }

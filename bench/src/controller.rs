@@ -90,8 +90,7 @@ pub struct Access {
 pub async fn install(sandbox: &Sandbox, settings: &Settings) -> Result<Access> {
     let own_crds = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("crds");
     let crds = settings.crds.as_ref().unwrap_or(&own_crds);
-    sandbox.kubectl(["create", "-f"]).arg(crds).run().await?;
-    sandbox.kubectl(["wait", "--for=condition=Established", "crds", "--all"]).run().await?;
+    sandbox.install_crds([crds]).await?;
     let (kubeconfig, api_server) = service_account(sandbox).await?;
     Ok(Access { kubeconfig, aws_endpoint: sandbox.aws_endpoint().to_owned(), api_server })
 }
@@ -173,8 +172,11 @@ async fn service_account(sandbox: &Sandbox) -> Result<(PathBuf, String)> {
 
 /// The whole reply, from its status line on.
 async fn get(port: &Port, path: &str) -> std::io::Result<String> {
-    let (mut stream, mut reply) = (TcpStream::connect(port.to_string()).await?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
-    stream.read_to_string(&mut reply).await?;
-    Ok(reply)
+    let exchange = async {
+        let (mut stream, mut reply) = (TcpStream::connect(port.to_string()).await?, String::new());
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+        stream.read_to_string(&mut reply).await?;
+        Ok(reply)
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(30), exchange).await?
 }

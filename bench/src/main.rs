@@ -1,4 +1,5 @@
-//! Runs one controller through scenarios in the sandbox, and measures it from outside. See docs/performance.md.
+//! Runs one controller through scenarios in the sandbox, and measures it from outside. It must not know the
+//! controller's code. See docs/performance.md.
 
 mod account;
 mod audit;

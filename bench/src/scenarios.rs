@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use keelson_sandbox::Options;
+use keelson_sandbox::fixtures::node_class;
 use tokio::time::{sleep, timeout};
 
 use crate::account::{self, Fleet};
@@ -246,7 +247,7 @@ async fn open_pool(trial: &Trial<'_>, has_gpus: bool) -> Result<()> {
     if has_gpus {
         trial.cluster.apply(&[workloads::device_plugin()]).await?;
     }
-    establish(trial, &[workloads::class(), workloads::pool(has_gpus, "Never")]).await?;
+    establish(trial, &[node_class("default"), workloads::pool(has_gpus, "Never")]).await?;
     sleep(WARM_UP).await;
     Ok(())
 }

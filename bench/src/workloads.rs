@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub const DISCOVERY: (&str, &str) = ("karpenter.sh/discovery", "bench");
 const GPU: &str = "nvidia.com/gpu";
 
 pub const SERVICES: &str = include_str!("../../autoscaler/planner/data/pods-services.csv");
@@ -101,17 +100,6 @@ pub fn owner(kind: &str, name: &str, pod_spec: Value) -> Value {
         "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name, "namespace": "default"},
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec}},
     })
-}
-
-pub fn class() -> Value {
-    let discovered = json!([{"tags": {DISCOVERY.0: DISCOVERY.1}}]);
-    let spec = json!({
-        "role": keelson_sandbox::NODE_ROLE,
-        "amiSelectorTerms": [{"alias": "al2023@latest"}],
-        "subnetSelectorTerms": discovered,
-        "securityGroupSelectorTerms": discovered,
-    });
-    json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec})
 }
 
 /// The pool of the planner's own benchmarks, so that their lower bounds hold here too.

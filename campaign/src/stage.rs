@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use keelson_sandbox::fixtures::{NodeNetwork, discoverable_subnet};
 use keelson_sandbox::{IMAGE_ID, Options, Sandbox};
 
 use crate::arena::Arena;
@@ -10,7 +11,6 @@ use crate::arena::Arena;
 pub const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const NAMESPACE: &str = "keelson";
 pub const ACCOUNT: &str = "system:serviceaccount:keelson:keelson";
-pub const DISCOVERY: (&str, &str) = ("karpenter.sh/discovery", "campaign");
 
 /// The IDs of what was in the account before the controller started.
 pub struct Scenery(pub BTreeSet<String>);
@@ -20,9 +20,8 @@ pub async fn start() -> Result<Sandbox> {
 }
 
 pub async fn prepare(arena: &Arena) -> Result<Scenery> {
-    let (sandbox, crds) = (&arena.sandbox, format!("--filename={CHECKOUT}/crds"));
-    sandbox.kubectl(["create", &crds]).run().await?;
-    sandbox.kubectl(["wait", "--for=condition=Established", "--timeout=2m", &crds]).run().await?;
+    let sandbox = &arena.sandbox;
+    sandbox.install_crds([format!("{CHECKOUT}/crds")]).await?;
     sandbox.kubectl(["create", "namespace", NAMESPACE]).run().await?;
     let rights = sandbox
         .helm(["template", "keelson", &format!("{CHECKOUT}/charts/keelson"), "--namespace", NAMESPACE])
@@ -45,17 +44,12 @@ async fn create_resources(arena: &Arena) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    let vpc = create("CreateVpc", "vpc/vpcId", &[("CidrBlock", "10.0.0.0/16")]).await?;
-    let subnet = [("VpcId", &*vpc), ("CidrBlock", "10.0.0.0/17"), ("AvailabilityZone", "us-east-1a")];
-    let subnet = create("CreateSubnet", "subnet/subnetId", &subnet).await?;
-    let group = [("VpcId", &*vpc), ("GroupName", "nodes"), ("GroupDescription", "nodes")];
-    let group = create("CreateSecurityGroup", "groupId", &group).await?;
-    for id in [&subnet, &group] {
-        tag(id, &[DISCOVERY]).await?;
-    }
+    let network = NodeNetwork::create(arena.sandbox.gateway()).await?;
+    let subnet =
+        discoverable_subnet(arena.sandbox.gateway(), &network.vpc, "us-east-1a", "10.0.0.0/17").await?;
     // Another cluster has an object of the same name as our first.
     tag(
-        &vpc,
+        &network.vpc,
         &[
             ("keelson.dev/cluster", "other"),
             ("keelson.dev/object", "default/vpcs-1"),
@@ -63,7 +57,7 @@ async fn create_resources(arena: &Arena) -> Result<()> {
         ],
     )
     .await?;
-    arena.referee.forbid(&vpc);
+    arena.referee.forbid(&network.vpc);
     // A node of another cluster, and one of a cluster that was given our name.
     for (cluster, launch) in [("other", "a"), ("sandbox", "a_000000000000")] {
         let request = [("ImageId", IMAGE_ID), ("SubnetId", &subnet), ("MinCount", "1"), ("MaxCount", "1")];

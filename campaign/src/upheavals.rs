@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use keelson_sandbox::Signal;
+use keelson_sandbox::fixtures::as_restored;
 use serde_json::{Value, json};
 
 use crate::arena::Arena;
@@ -134,14 +135,4 @@ async fn take_away(arena: &Arena, collection: &str, name: &str) -> Result<Value>
     anyhow::ensure!(!object.is_null(), "there is no {path}");
     arena.delete(&path).await?;
     Ok(as_restored(object))
-}
-
-fn as_restored(mut object: Value) -> Value {
-    let kept = ["name", "annotations", "labels", "finalizers"];
-    object["metadata"]
-        .as_object_mut()
-        .into_iter()
-        .for_each(|it| it.retain(|key, _| kept.contains(&key.as_str())));
-    object.as_object_mut().and_then(|it| it.remove("status"));
-    object
 }

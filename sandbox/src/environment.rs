@@ -21,14 +21,16 @@ pub(crate) fn scrubbed(directory: &Path, tools: &Path, aws_endpoint: &str) -> En
     environment
 }
 
-/// A script that points the shell which sources it at the sandbox.
-pub(crate) fn shell_script(directory: &Path, tools: &Path, aws_endpoint: &str) -> String {
+/// A script that points the shell which sources it at the sandbox, and puts the folders of `programs` on its path.
+pub(crate) fn shell_script(directory: &Path, programs: &[&Path], aws_endpoint: &str) -> String {
     let mut script = String::from(
         "# Source this file to point kubectl, helm and the AWS CLI at the sandbox.\n\
          for name in $(env | sed -nE 's/^((AWS_|HELM_KUBE)[A-Za-z0-9_]*)=.*/\\1/p'); do unset \"$name\"; done\n\
          export NO_PROXY=\"127.0.0.1${NO_PROXY:+,$NO_PROXY}\" no_proxy=\"127.0.0.1${no_proxy:+,$no_proxy}\"\n",
     );
-    script += &format!("export PATH={}:\"$PATH\"\n", quoted(&tools.to_string_lossy()));
+    for folder in programs {
+        script += &format!("export PATH={}:\"$PATH\"\n", quoted(&folder.to_string_lossy()));
+    }
     for (name, value) in pointers(directory, aws_endpoint) {
         script += &format!("export {name}={}\n", quoted(&value.to_string_lossy()));
     }
@@ -77,7 +79,7 @@ mod tests {
 
     #[test]
     fn the_script_drops_the_users_aws_settings_and_survives_odd_paths() {
-        let script = shell_script(Path::new("/it's $(here)"), Path::new("/a b"), "http://127.0.0.1:1");
+        let script = shell_script(Path::new("/it's $(here)"), &[Path::new("/a b")], "http://127.0.0.1:1");
         let output = std::process::Command::new("sh")
             .args(["-c", &format!("{script} echo \"$KUBECONFIG|$AWS_PROFILE|$AWS_ENDPOINT_URL_EC2\"")])
             .envs([("AWS_PROFILE", "production"), ("AWS_ENDPOINT_URL_EC2", "http://127.0.0.1:2")])

@@ -1,7 +1,8 @@
 //! A local cluster and emulated AWS, for the demo, the tests and the benchmarks.
 //!
 //! A [`Sandbox`] is a real Kubernetes control plane, moto behind a [`Gateway`] that mends, records and
-//! faults AWS calls, and simulated kubelets for the instances launched there. It links no AWS SDK.
+//! faults AWS calls, and simulated kubelets for the instances launched there. To be an independent judge, it
+//! must know neither the controller's code nor the AWS SDK.
 //!
 //! ```no_run
 //! use keelson_sandbox::{Fault, Options, Sandbox, wait_for};
@@ -21,6 +22,7 @@ mod command;
 mod control_plane;
 pub mod demo;
 mod environment;
+pub mod fixtures;
 mod gateway;
 mod kubelet;
 mod moto;
@@ -35,7 +37,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use audit::ApiCall;
 pub use command::{Command, Output};
-pub use gateway::{Call, Element, Fault, Gateway, InstanceTrouble, Shortage};
+pub use gateway::{Call, Element, Fault, Gateway, Hold, InstanceTrouble, Shortage, dropped_connection};
 pub use port::Port;
 pub use process::{Process, Signal};
 pub use sandbox::{Options, Sandbox};

@@ -169,6 +169,18 @@ impl Sandbox {
         audit::calls(self.directory())
     }
 
+    /// Creates the CRDs in these files or folders, and waits until they are served.
+    pub async fn install_crds(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        let files: Vec<_> =
+            paths.into_iter().map(|path| format!("--filename={}", path.as_ref().display())).collect();
+        self.kubectl(["create"]).args(&files).run().await?;
+        self.kubectl(["wait", "--for=condition=Established", "--timeout=100s"])
+            .args(&files)
+            .run()
+            .await
+            .map(drop)
+    }
+
     /// `kubectl apply` of YAML or JSON text.
     pub async fn apply(&self, manifests: &str) -> Result<String> {
         self.kubectl(["apply", "-f", "-"]).stdin(manifests).run().await
@@ -240,12 +252,14 @@ impl Parts {
         )?;
         let gateway = Gateway::start(moto.client.clone(), &tools, control_plane.cluster.clone()).await?;
         let environment = environment::scrubbed(&directory, &tools.bin(), gateway.endpoint());
+        let binary = options.keelson_binary.map_or_else(std::env::current_exe, std::path::absolute)?;
+        // After `cargo run`, keelson is on no path. The last wins, so no other kubectl beside it is taken.
+        let programs = [binary.parent().unwrap_or(&directory), &tools.bin()];
         fs::write(
             directory.join("env"),
-            environment::shell_script(&directory, &tools.bin(), gateway.endpoint()),
+            environment::shell_script(&directory, &programs, gateway.endpoint()),
         )?;
         if options.kubelets {
-            let binary = options.keelson_binary.map_or_else(std::env::current_exe, std::path::absolute)?;
             let kubelets = Kubelets {
                 client: control_plane.client.clone(),
                 cluster: control_plane.cluster.clone(),

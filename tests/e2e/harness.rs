@@ -1,18 +1,23 @@
 //! What the end-to-end tests share: a sandbox with the CRDs, controllers as real processes, and ways
 //! to look at objects as a user would.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::ops::Deref;
+use std::path::Path;
+use std::time::Duration;
 
 use aws_sdk_ec2::config::{BehaviorVersion, Credentials, Region};
 use keelson_runtime::kind::Kind;
+pub use keelson_sandbox::fixtures::as_restored;
 use keelson_sandbox::{Options, Process, Sandbox, wait_for};
 use kube::Api;
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
 pub const KEELSON: &str = env!("CARGO_BIN_EXE_keelson");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CRDS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crds");
 
 /// An object: its kind, and its name in the default namespace or `namespace/name`.
@@ -64,9 +69,7 @@ impl Cluster {
     }
 
     pub async fn install(&self, kinds: &[&Kind]) {
-        let files = || kinds.iter().map(|kind| format!("--filename={CRDS}/{}.yaml", kind.crd_name()));
-        self.kubectl(["create"]).args(files()).run().await.unwrap();
-        self.kubectl(["wait", "--for=condition=Established"]).args(files()).run().await.unwrap();
+        self.install_crds(kinds.iter().map(|kind| format!("{CRDS}/{}.yaml", kind.crd_name()))).await.unwrap();
         // This renews kubectl's cache of kinds, without which it does not know their category.
         let listed = async || self.kubectl(["api-resources", "--output=name"]).output().await.unwrap().stdout;
         wait_for("discovery", listed, |names| kinds.iter().all(|kind| names.contains(&kind.crd_name())))
@@ -108,6 +111,36 @@ impl Cluster {
     pub async fn patch(&self, name: Name<'_>, patch: Value) {
         let (api, name) = self.api(name);
         api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+    }
+
+    /// Runs kubectl with arguments that have no spaces in them.
+    pub async fn run(&self, arguments: &str) -> String {
+        self.kubectl(arguments.split(' ')).run().await.unwrap()
+    }
+
+    /// Null removes an annotation.
+    pub async fn annotate(&self, name: Name<'_>, annotations: Value) {
+        self.patch(name, json!({"metadata": {"annotations": annotations}})).await;
+    }
+
+    pub async fn tags(&self, id: &str) -> BTreeMap<String, String> {
+        let filter = aws_sdk_ec2::types::Filter::builder().name("resource-id").values(id).build();
+        let tags = self.ec2.describe_tags().filters(filter).send().await.unwrap().tags.unwrap_or_default();
+        tags.into_iter().map(|tag| (tag.key.unwrap(), tag.value.unwrap_or_default())).collect()
+    }
+
+    /// Runs the first block of commands under a heading of a page, and returns what they printed.
+    pub async fn follow(&self, page: &str, heading: &str) -> String {
+        let section = page.split(&format!("# {heading}\n")).nth(1).unwrap();
+        let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+        let binaries = Path::new(KEELSON).parent().unwrap().display();
+        let command =
+            self.command("sh").args(["-ec", &format!("PATH='{binaries}':$PATH\n{script}")]).current_dir(ROOT);
+        let command =
+            command.env("CLUSTER", self.cluster_name()).env("REGION", self.region()).env("IMAGE", "keelson");
+        let output = command.deadline(Duration::from_secs(400)).output().await.unwrap();
+        assert!(output.status.success(), "{heading}: {}{}", output.stdout, output.stderr);
+        output.stdout + &output.stderr
     }
 
     pub async fn edit(&self, name: Name<'_>, spec: Value) {
@@ -175,14 +208,6 @@ pub fn ready_condition(object: &Value) -> &Value {
     conditions.find(current).unwrap_or(&Value::Null)
 }
 
-/// An object as a restore from backup creates it: with a new UID and no status.
-pub fn as_restored(mut object: Value) -> Value {
-    let kept = ["name", "annotations", "labels", "finalizers"];
-    object["metadata"].as_object_mut().unwrap().retain(|key, _| kept.contains(&key.as_str()));
-    object.as_object_mut().unwrap().remove("status");
-    object
-}
-
 pub fn to(name: &str) -> Value {
     json!({"from": {"name": name}})
 }
@@ -214,7 +239,7 @@ impl Controller {
     pub fn http(&self, path: &str) -> (u16, String) {
         let address = self.first[if path == "/metrics" { "metrics" } else { "healthz" }].as_str().unwrap();
         let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
-        stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut reply).unwrap();
         (reply[9..12].parse().unwrap(), reply.split_once("\r\n\r\n").unwrap().1.to_owned())

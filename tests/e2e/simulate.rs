@@ -74,7 +74,7 @@ async fn a_live_cluster_is_compared_under_the_manuals_read_only_role() {
     let crds = ["nodepools.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"];
     let crds = crds.map(|name| format!("--filename={CRDS}/{name}.yaml"));
     kubectl("create").args(&crds).run().await.unwrap();
-    kubectl("wait --for=condition=Established").args(&crds).run().await.unwrap();
+    kubectl("wait --timeout=100s --for=condition=Established").args(&crds).run().await.unwrap();
     let manual = include_str!("../../docs/simulate.md");
     let role = manual.split("```yaml").nth(1).unwrap().split("```").next().unwrap();
     kubectl("create serviceaccount simulate").run().await.unwrap();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use keelson_sandbox::Options;
+use keelson_sandbox::fixtures::node_class;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -74,7 +75,8 @@ async fn settle(trial: &Trial<'_>) -> Result<((Copies, Stores), Vec<String>)> {
     let mut pool = workloads::pool(false, "0s");
     // Moves are still searched for, but none may start.
     pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "0"}]);
-    let ready: Vec<_> = [workloads::class(), pool].into_iter().chain((0..SEED_NODES).map(seed_pod)).collect();
+    let ready: Vec<_> =
+        [node_class("default"), pool].into_iter().chain((0..SEED_NODES).map(seed_pod)).collect();
     trial.cluster.apply(&surroundings()).await?;
     trial.cluster.apply(&ready).await?;
     trial.cluster.until_ready(&ready).await?;

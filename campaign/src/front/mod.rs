@@ -10,9 +10,10 @@ use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::{Body, Bytes, to_bytes};
 use axum::http::Request;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::serve::ListenerExt;
 use keelson_sandbox::Signal;
+use keelson_sandbox::dropped_connection;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -78,9 +79,4 @@ async fn serve<F: Future<Output = Result<Response>> + Send + 'static>(
     });
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     Ok((url, AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()))))
-}
-
-fn dropped_connection() -> Response {
-    let failure = futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("lost reply"))]);
-    Body::from_stream(failure).into_response()
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use keelson_sandbox::fixtures::node_class;
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -50,7 +51,7 @@ impl<'a> World<'a> {
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        self.arena.create(CLASSES, &workloads::class()).await?;
+        self.arena.create(CLASSES, &node_class("default")).await?;
         self.arena.create(POOLS, &workloads::pool()).await?;
         let budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
         self.arena.create(budgets, &workloads::disruption_budget()).await?;

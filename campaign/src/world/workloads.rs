@@ -2,8 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::stage::DISCOVERY;
-
 pub const BUDGET: usize = 2;
 /// The apps at their largest need more.
 pub const CPU_LIMIT: u32 = 24;
@@ -40,17 +38,6 @@ impl App {
 
 pub fn disruption_budget() -> Value {
     json!({"metadata": {"name": "web"}, "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "web"}}}})
-}
-
-pub fn class() -> Value {
-    let discovered = json!([{"tags": {DISCOVERY.0: DISCOVERY.1}}]);
-    let spec = json!({
-        "role": keelson_sandbox::NODE_ROLE,
-        "amiSelectorTerms": [{"alias": "al2023@latest"}],
-        "subnetSelectorTerms": discovered,
-        "securityGroupSelectorTerms": discovered,
-    });
-    json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec})
 }
 
 pub fn pool() -> Value {

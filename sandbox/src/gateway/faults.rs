@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::gaps::paging;
 use super::kinds::{KINDS, Kind, named};
@@ -71,12 +72,19 @@ fn bad_request() -> u16 {
     400
 }
 
+/// Keeps calls waiting until it is dropped.
+#[must_use]
+pub struct Hold {
+    _release: DropGuard,
+}
+
 #[derive(Default)]
 pub(super) struct Faults {
     calls: VecDeque<(u64, Call)>,
     admitted: u64,
     rules: Vec<Rule>,
     hidden_until: HashMap<String, Instant>,
+    holds: HashMap<String, CancellationToken>,
 }
 
 struct Rule {
@@ -92,6 +100,15 @@ pub(super) struct Ticket {
     pub fault: Option<Fault>,
     lag: Option<Fault>,
     number: u64,
+    hold: Option<CancellationToken>,
+}
+
+impl Ticket {
+    pub async fn released(&self) {
+        if let Some(hold) = &self.hold {
+            hold.cancelled().await;
+        }
+    }
 }
 
 impl Faults {
@@ -116,6 +133,12 @@ impl Faults {
         });
     }
 
+    pub fn hold(&mut self, action: &str) -> Hold {
+        let token = CancellationToken::new();
+        self.holds.insert(action.to_owned(), token.clone());
+        Hold { _release: token.drop_guard() }
+    }
+
     pub fn clear(&mut self) {
         self.rules.clear();
         self.hidden_until.clear();
@@ -129,6 +152,7 @@ impl Faults {
         let fault = self.draw(&action, request, |fault| !is_lag(fault));
         let reaches_account = matches!(fault, None | Some(Fault::LostReply | Fault::HeldReply));
         let lag = self.draw(&action, request, |fault| reaches_account && is_lag(fault));
+        let hold = self.holds.get(&action).cloned();
         let call = Call {
             service: request.service.clone(),
             action,
@@ -142,7 +166,7 @@ impl Faults {
         }
         self.admitted += 1;
         self.calls.push_back((self.admitted, call));
-        Ticket { fault, lag, number: self.admitted }
+        Ticket { fault, lag, number: self.admitted, hold }
     }
 
     /// Records the account's reply, and returns it as lag lets the caller see it.

@@ -29,11 +29,12 @@ use self::account::Account;
 pub(crate) use self::account::{Machine, Machines};
 pub(crate) use self::catalogue::{Catalogue, InstanceType};
 use self::faults::Faults;
-pub use self::faults::{Call, Fault};
+pub use self::faults::{Call, Fault, Hold};
 pub use self::gaps::capacity::Shortage;
 pub(crate) use self::gaps::images::{self, Family};
 pub use self::gaps::notices::InstanceTrouble;
 pub(crate) use self::upstream::Upstream;
+pub use self::wire::dropped_connection;
 use self::wire::{AwsError, Reply, Request};
 pub use self::xml::Element;
 use crate::control_plane::Cluster;
@@ -129,6 +130,11 @@ impl Gateway {
         lock(&self.shared.faults).inject_mentioning(action, text, fault);
     }
 
+    /// Makes the calls of `action` wait, and lets them go on when the result is dropped.
+    pub fn hold(&self, action: &str) -> Hold {
+        lock(&self.shared.faults).hold(action)
+    }
+
     /// Also reveals what lag was hiding. A call that already hangs goes on hanging.
     pub fn clear_faults(&self) {
         lock(&self.shared.faults).clear();
@@ -203,6 +209,7 @@ impl Gateway {
 
 async fn serve(State(gateway): State<Gateway>, request: Request) -> Response {
     let ticket = lock(&gateway.shared.faults).admit(&request);
+    ticket.released().await;
     let fault = ticket.fault.clone();
     match &fault {
         Some(Fault::Error { code, message, status }) => {
@@ -217,7 +224,7 @@ async fn serve(State(gateway): State<Gateway>, request: Request) -> Response {
     }
     let reply = gateway.answer(request, Some(ticket)).await;
     match fault {
-        Some(Fault::LostReply) => wire::dropped_connection(),
+        Some(Fault::LostReply) => dropped_connection(),
         Some(Fault::HeldReply) => std::future::pending().await,
         _ => reply.into_response(),
     }

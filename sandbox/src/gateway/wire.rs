@@ -197,7 +197,7 @@ impl IntoResponse for Reply {
 }
 
 /// A body that fails, which makes the server close the connection.
-pub(super) fn dropped_connection() -> Response {
+pub fn dropped_connection() -> Response {
     let failure = futures::stream::iter([Err::<Bytes, _>(std::io::Error::other("lost reply"))]);
     Body::from_stream(failure).into_response()
 }

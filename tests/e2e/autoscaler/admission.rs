@@ -9,7 +9,7 @@ use super::manifests::*;
 #[tokio::test]
 async fn bad_manifests_are_refused_by_name_and_good_ones_get_karpenters_defaults() {
     let fleet = Fleet::start(Options::api_only()).await;
-    fleet.install_crds().await;
+    fleet.install_karpenter_crds().await;
     for (manifest, named) in bad_pools().into_iter().chain(bad_classes()) {
         let refusal = format!("{:#}", fleet.apply(&manifest.to_string()).await.expect_err(named));
         assert!(refusal.contains(named), "{refusal}");

@@ -14,13 +14,19 @@ const NO_DRY_RUN: &str = "--disable-dry-run";
 #[tokio::test]
 async fn shared_launches_give_each_claim_one_instance_through_crashes_and_partial_fleets() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let controller = fleet.controller_with(&[NO_DRY_RUN]);
     let small = of_types(&["m5.large"], &["on-demand"]);
-    fleet.put([class("general", json!({})), pool("default", "general", small)]).await;
-    fleet.until_condition(POOLS, "default", ("Ready", "True"), "").await;
+    fleet
+        .put([
+            class("general", json!({})),
+            pool("first", "general", small.clone()),
+            pool("second", "general", small),
+        ])
+        .await;
+    fleet.until_condition(POOLS, "second", ("Ready", "True"), "").await;
 
-    fleet.put([deployment("first", 12, filling(json!({})))]).await;
+    launch_together(&fleet, deployment("first", 12, filling(in_pool("first"))), 12).await;
     fleet.running("first", 12).await;
     assert!(fleet.launch_sizes().len() <= 4, "{:?}", fleet.launch_sizes());
     instances_get_the_names_of_their_nodes(&fleet).await;
@@ -30,6 +36,13 @@ async fn shared_launches_give_each_claim_one_instance_through_crashes_and_partia
     let claims = fleet.list(CLAIMS, "").await;
     let instances: BTreeSet<_> = claims.iter().map(instance_id).collect();
     assert_eq!((claims.len(), instances.len(), fleet.ever_launched().await), (26, 26, 27));
+}
+
+/// A pool's first claims all wait for its launch template. Holding that lets them go on at once, however slowly they came.
+async fn launch_together(fleet: &Fleet, workload: Value, claims_in_all: usize) {
+    let _hold = fleet.gateway().hold("CreateLaunchTemplate");
+    fleet.put([workload]).await;
+    fleet.until_count(CLAIMS, "", claims_in_all).await;
 }
 
 async fn instances_get_the_names_of_their_nodes(fleet: &Fleet) {
@@ -53,7 +66,7 @@ async fn a_crash_in_a_shared_launch_is_resumed(fleet: &Fleet, controller: Proces
     fleet.gateway().reset_calls();
     fleet.gateway().inject_times("CreateFleet", Fault::HeldReply, 1);
     fleet.gateway().inject_times("CreateFleet", Fault::Lag { seconds: 25 }, 1);
-    fleet.put([deployment("second", 6, filling(json!({})))]).await;
+    launch_together(fleet, deployment("second", 6, filling(in_pool("second"))), 18).await;
     wait_for("the launch", async || fleet.ever_launched().await, |count| *count > 12).await.unwrap();
     controller.kill();
     assert!(fleet.launch_sizes()[0] > 1);
@@ -90,7 +103,7 @@ async fn a_quota_halfway_sends_the_rest_to_the_next_pool(fleet: &Fleet) {
         ..Shortage::default()
     });
     fleet.gateway().reset_calls();
-    fleet.put([deployment("third", 8, filling(alone("third")))]).await;
+    launch_together(fleet, deployment("third", 8, filling(alone("third"))), 26).await;
     let claims = fleet.running("third", 8).await;
     assert_eq!(claims.iter().filter(|claim| label(claim, "pool") == "spot").count(), 3);
     assert!(fleet.launch_sizes().len() <= 12, "the offerings were not tried in turn");
@@ -100,7 +113,7 @@ async fn a_quota_halfway_sends_the_rest_to_the_next_pool(fleet: &Fleet) {
 #[tokio::test]
 async fn a_failing_pool_stops_only_itself_and_a_small_subnet_is_passed_over() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let tiny = fleet.discoverable_subnet(&network[2], ("us-east-1b", "10.0.16.0/28")).await;
     let _controller = fleet.controller_with(&[NO_DRY_RUN]);
     let small = || of_types(&["m5.large"], &["on-demand"]);

@@ -27,7 +27,7 @@ async fn bench_burst() {
 /// Half the pods need a node each. The others are spread over zones or free.
 async fn burst(nodes: u32) {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds());
     let _controller = fleet.controller();
     fleet.put([class("general", json!({})), pool("default", "general", json!({}))]).await;
     fleet.until_condition(POOLS, "default", ("Ready", "True"), "").await;
@@ -86,7 +86,7 @@ fn launch_calls(fleet: &Fleet) -> Vec<(String, usize)> {
 async fn bench_launch_calls() {
     let nodes = std::env::var("NODES").map_or(1000, |nodes| nodes.parse().unwrap());
     let fleet = Fleet::start(Options::api_only()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds());
     let _controller = fleet.controller();
     let fixed = merged(of_types(&["m5.large"], &["on-demand"]), json!({"replicas": nodes}));
     let started = Instant::now();

@@ -12,7 +12,7 @@ const NOT_READY: (&str, &str) = ("Ready", "False");
 #[tokio::test]
 async fn every_cause_reaches_the_pod_and_nothing_is_launched_in_a_loop() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let _controller = fleet.controller();
 
     typos_are_quoted_beside_what_exists(&fleet).await;
@@ -136,7 +136,7 @@ fn case(name: &str, class: Value, condition: &'static str, reason: &str, message
 #[tokio::test]
 async fn each_dependency_of_a_class_fails_alone_in_each_way_and_mending_it_is_enough() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     fleet
         .gateway()
         .ec2("CreatePlacementGroup", &[("GroupName", "racks"), ("Strategy", "cluster")])

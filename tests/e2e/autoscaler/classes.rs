@@ -16,7 +16,7 @@ const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 #[tokio::test]
 async fn every_family_joins_and_every_field_takes_effect() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds(), fleet.install(&[OVERLAYS]));
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds(), fleet.install(&[OVERLAYS]));
     let _controller = fleet.controller_with(&["--eks-control-plane"]);
     tokio::join!(
         families_join_with_the_room_that_was_planned(&fleet),

@@ -49,7 +49,7 @@ async fn compare(workload: &Workload) {
 /// Every node that was launched counts, also one that has stayed empty.
 async fn ratio(workload: &Workload, steers: bool) -> f64 {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds());
     let controller = fleet.controller_with(&[&format!("--steer-pods={steers}")]);
     fleet.put([class("general", json!({})), wide_pool(json!({"consolidateAfter": "Never"}))]).await;
     fleet.until_condition(POOLS, "default", ("Ready", "True"), "").await;

@@ -27,7 +27,7 @@ fn web(fields: Value) -> Value {
 #[tokio::test]
 async fn drift_names_its_cause_and_neither_tags_nor_a_takeover_nor_an_older_crd_cause_it() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let controller = fleet.controller_with(&FLAGS);
     fleet.put([general(json!({})), web(json!({})), deployment("web", 2, filling(alone("web")))]).await;
     let claims = fleet.running("web", 2).await;
@@ -44,7 +44,7 @@ async fn drift_names_its_cause_and_neither_tags_nor_a_takeover_nor_an_older_crd_
 #[tokio::test]
 async fn a_launch_that_is_repeated_after_an_edit_has_not_drifted() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let _controller = fleet.controller_with(&["--disable-dry-run"]);
     fleet.gateway().inject_mentioning("CreateFleet", "first-edition", Fault::error("ServiceUnavailable"));
     let edition = |name: &str| general(json!({"tags": {"team": name}}));

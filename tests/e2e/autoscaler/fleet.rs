@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use keelson_sandbox::{Options, Process, Sandbox, wait_for};
+use keelson_sandbox::fixtures::{NodeNetwork, discoverable_subnet};
+use keelson_sandbox::{Options, Process, wait_for};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use serde_json::{Value, json};
 
-use super::manifests::DISCOVERY;
-use crate::harness::{CRDS, KEELSON};
+use crate::harness::{CRDS, Cluster, KEELSON};
 
 pub type Kind = (&'static str, &'static str, &'static str);
 
@@ -24,65 +24,40 @@ pub const PODS: Kind = ("", "v1", "pods");
 const EVENTS: Kind = ("events.k8s.io", "v1", "events");
 
 /// The path is the kubeconfig of a controller that has the chart's RBAC.
-pub struct Fleet(Sandbox, PathBuf);
+pub struct Fleet(Cluster, PathBuf);
 
 impl Deref for Fleet {
-    type Target = Sandbox;
+    type Target = Cluster;
 
-    fn deref(&self) -> &Sandbox {
+    fn deref(&self) -> &Cluster {
         &self.0
-    }
-}
-
-impl Drop for Fleet {
-    fn drop(&mut self) {
-        crate::iam::assert_nothing_denied(self);
-        crate::identity::assert_nothing_denied(self);
     }
 }
 
 impl Fleet {
     pub async fn start(options: Options) -> Self {
-        let sandbox = Sandbox::start(options).await.unwrap();
-        crate::iam::enforce(&sandbox);
-        let kubeconfig = crate::identity::kubeconfig(&sandbox, &[]).await;
-        Self(sandbox, kubeconfig)
+        let cluster = Cluster::start(options).await;
+        let kubeconfig = crate::identity::kubeconfig(&cluster, &[]).await;
+        Self(cluster, kubeconfig)
     }
 
     /// Karpenter's CRDs and no others, and from now on only the autoscaler's IAM policy.
-    pub async fn install_crds(&self) {
+    pub async fn install_karpenter_crds(&self) {
         crate::iam::enforce_autoscaler(self, "");
         self.install(&[CLASSES, POOLS, CLAIMS]).await;
     }
 
     pub async fn install(&self, kinds: &[Kind]) {
-        let files: Vec<_> = kinds
-            .iter()
-            .map(|(group, _, plural)| format!("--filename={CRDS}/{plural}.{group}.yaml"))
-            .collect();
-        self.kubectl(["create"]).args(&files).run().await.unwrap();
-        self.kubectl(["wait", "--for=condition=Established"]).args(&files).run().await.unwrap();
+        let files = kinds.iter().map(|(group, _, plural)| format!("{CRDS}/{plural}.{group}.yaml"));
+        self.install_crds(files).await.unwrap();
     }
 
     /// Makes a network outside the cluster, with the discovery tag. Returns its IDs, sorted.
     pub async fn discoverable_network(&self) -> Vec<String> {
-        let create = async |action, id, parameters: &[(&str, &str)]| {
-            self.gateway().ec2(action, parameters).await.unwrap().text(id).to_owned()
-        };
-        let vpc = create("CreateVpc", "vpc/vpcId", &[("CidrBlock", "10.0.0.0/16")]).await;
+        let network = NodeNetwork::create(self.gateway()).await.unwrap();
         let subnet =
-            [("VpcId", vpc.as_str()), ("CidrBlock", "10.0.0.0/20"), ("AvailabilityZone", "us-east-1a")];
-        let subnet = create("CreateSubnet", "subnet/subnetId", &subnet).await;
-        let group = [("VpcId", vpc.as_str()), ("GroupName", "nodes"), ("GroupDescription", "nodes")];
-        let group = create("CreateSecurityGroup", "groupId", &group).await;
-        let tag = [
-            ("ResourceId.1", subnet.as_str()),
-            ("ResourceId.2", &group),
-            ("Tag.1.Key", DISCOVERY),
-            ("Tag.1.Value", "sandbox"),
-        ];
-        self.gateway().ec2("CreateTags", &tag).await.unwrap();
-        vec![group, subnet, vpc]
+            discoverable_subnet(self.gateway(), &network.vpc, "us-east-1a", "10.0.0.0/20").await.unwrap();
+        vec![network.group, subnet, network.vpc]
     }
 
     /// The same with subnets in two more zones.
@@ -94,15 +69,7 @@ impl Fleet {
     }
 
     pub async fn discoverable_subnet(&self, vpc: &str, (zone, block): (&str, &str)) -> String {
-        let subnet = [
-            ("VpcId", vpc),
-            ("CidrBlock", block),
-            ("AvailabilityZone", zone),
-            ("TagSpecification.1.ResourceType", "subnet"),
-            ("TagSpecification.1.Tag.1.Key", DISCOVERY),
-            ("TagSpecification.1.Tag.1.Value", "sandbox"),
-        ];
-        self.gateway().ec2("CreateSubnet", &subnet).await.unwrap().text("subnet/subnetId").to_owned()
+        discoverable_subnet(self.gateway(), vpc, zone, block).await.unwrap()
     }
 
     pub fn controller(&self) -> Process {
@@ -127,11 +94,6 @@ impl Fleet {
     pub async fn put(&self, objects: impl IntoIterator<Item = Value>) {
         let items: Vec<_> = objects.into_iter().collect();
         self.apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).await.unwrap();
-    }
-
-    /// Runs kubectl with arguments that have no spaces in them.
-    pub async fn run(&self, arguments: &str) -> String {
-        self.kubectl(arguments.split(' ')).run().await.unwrap()
     }
 
     pub async fn list(&self, kind: Kind, labels: &str) -> Vec<Value> {

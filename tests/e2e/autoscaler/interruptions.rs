@@ -10,7 +10,7 @@ use super::manifests::*;
 #[tokio::test]
 async fn announced_losses_are_replaced_at_once_and_a_shifted_zone_is_avoided() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds());
     let flags = [&format!("--interruption-queue={INTERRUPTION_QUEUE}"), "--enable-zonal-shift"];
     crate::iam::enforce_autoscaler(&fleet, &flags.join(" "));
     fleet.gateway().inject("GetQueueUrl", Fault::error("AccessDeniedException"));

@@ -11,7 +11,7 @@ use crate::harness::Controller;
 #[tokio::test]
 async fn a_launch_that_fails_or_never_joins_is_explained_on_the_pod() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let queue = format!("--interruption-queue={INTERRUPTION_QUEUE}");
     crate::iam::enforce_autoscaler(&fleet, &queue);
     let controller = fleet.controller_with(&[&queue, "--disable-dry-run"]);

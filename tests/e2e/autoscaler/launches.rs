@@ -12,7 +12,7 @@ use super::manifests::*;
 #[tokio::test]
 async fn lost_replies_crashes_and_shortages_give_each_claim_one_instance_and_leak_none() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     fleet.gateway().inject("GetProducts", Fault::Hang);
     let controller = fleet.controller();
     fleet.put([class("general", json!({})), pool("default", "general", json!({}))]).await;
@@ -121,7 +121,7 @@ async fn shortages_fall_back_to_other_offerings_and_pools(fleet: &Fleet) {
 #[tokio::test]
 async fn only_instances_without_a_claim_or_a_node_are_collected_and_deleting_the_crds_leaves_nodes_running() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let mut tags = vec![("kubernetes.io/cluster/sandbox", "owned"), ("eks:eks-cluster-name", "sandbox")];
     let node_group = run_instance(&fleet, &network[1], &tags).await;
     tags.extend([("karpenter.sh/nodepool", "gone"), ("karpenter.k8s.aws/ec2nodeclass", "gone")]);
@@ -149,7 +149,7 @@ async fn only_instances_without_a_claim_or_a_node_are_collected_and_deleting_the
     fleet
         .run("delete crd nodeclaims.karpenter.sh ec2nodeclasses.karpenter.k8s.aws nodepools.karpenter.sh")
         .await;
-    fleet.install_crds().await;
+    fleet.install_karpenter_crds().await;
     fleet.put(manifests()).await;
 
     // A second leak, younger than the node, shows that a collection has run since the node's grace ended.

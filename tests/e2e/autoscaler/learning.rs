@@ -16,7 +16,7 @@ const CONFIG_MAPS: Kind = ("", "v1", "configmaps");
 #[tokio::test]
 async fn real_memory_templates_and_images_outlast_their_nodes_and_a_restart() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let types =
         || pool("default", "general", of_types(&["c5.large", "m5.large", "r5.large"], &["on-demand"]));
     let hopeful = "--vm-memory-overhead-percent=0.01";

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::fleet::*;
 use super::manifests::*;
 use crate::harness::KEELSON;
+use crate::harness::ROOT;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const INSTANCES: Kind = ("ec2.services.k8s.aws", "v1alpha1", "instances");
 const TEMPLATES: Kind = ("ec2.services.k8s.aws", "v1alpha1", "launchtemplates");
 const SUBNETS: Kind = ("ec2.services.k8s.aws", "v1alpha1", "subnets");

@@ -1,8 +1,9 @@
 //! Manifests as users write them. Each takes fields to merge over its defaults.
 
+use keelson_sandbox::fixtures;
 use serde_json::{Value, json};
 
-pub const DISCOVERY: &str = "karpenter.sh/discovery";
+pub const DISCOVERY: &str = fixtures::DISCOVERY.0;
 pub const TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -23,14 +24,7 @@ fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
 }
 
 pub fn class(name: &str, spec: Value) -> Value {
-    let discovered = json!([{"tags": {DISCOVERY: "sandbox"}}]);
-    let base = json!({
-        "role": keelson_sandbox::NODE_ROLE,
-        "amiSelectorTerms": [{"alias": "al2023@latest"}],
-        "subnetSelectorTerms": discovered,
-        "securityGroupSelectorTerms": discovered,
-    });
-    object("karpenter.k8s.aws/v1", "EC2NodeClass", name, merged(base, spec))
+    merged(fixtures::node_class(name), json!({"spec": spec}))
 }
 
 pub fn one_of(key: &str, values: &[&str]) -> Value {

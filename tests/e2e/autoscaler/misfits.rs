@@ -11,7 +11,7 @@ const STOPPED: &str = "launching has stopped";
 #[tokio::test]
 async fn hidden_sizes_are_counted_and_launching_stops_where_every_new_node_fails_the_same_way() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds(), fleet.install(&[OVERLAYS]));
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds(), fleet.install(&[OVERLAYS]));
     let _controller = fleet.controller();
     let kept = json!({"disruption": {"consolidateAfter": "Never"}});
     let pools =

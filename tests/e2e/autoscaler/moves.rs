@@ -17,7 +17,7 @@ impl Fleet {
     /// With a network and the class `general`.
     pub async fn with_class() -> Self {
         let fleet = Self::start(Options::default()).await;
-        tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+        tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
         fleet.put([class("general", json!({}))]).await;
         fleet
     }

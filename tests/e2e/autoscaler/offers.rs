@@ -11,7 +11,7 @@ const RESERVATION: &str = "karpenter.k8s.aws/capacity-reservation-id";
 #[tokio::test]
 async fn a_discount_holds_as_far_as_it_covers_and_a_reservation_is_filled_first_and_outlived() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let _controller = fleet.controller();
     tokio::join!(a_commitment_beats_spot_as_far_as_it_covers(&fleet), a_reservation_is_filled_first(&fleet));
     assert_eq!(fleet.ever_launched().await, 7);

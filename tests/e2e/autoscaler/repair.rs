@@ -12,7 +12,7 @@ const DETACHING: (&str, &str) = ("VolumesDetached", "Unknown");
 #[tokio::test]
 async fn an_unhealthy_node_goes_despite_budgets_and_a_drain_waits_for_the_volumes_that_can_detach() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let _controller = fleet.controller_with(&["--feature-gates=NodeRepair=true"]);
     let frozen = json!({"disruption": {"consolidateAfter": "Never", "budgets": [{"nodes": "0"}]}});
     fleet.put(["sick", "data", "jobs"].map(|name| pool(name, "general", frozen.clone()))).await;
@@ -50,7 +50,7 @@ async fn one_of_two_is_repaired(fleet: &Fleet) {
 
     report(&node_of(&claims[1]), "True", 0).await;
     fleet.until_event(&name(&claims[0]), "NodeRepair", "KernelReady=False for over 30 minutes").await;
-    fleet.run(&format!("wait --for=delete nodeclaim/{}", name(&claims[0]))).await;
+    fleet.run(&format!("wait --timeout=100s --for=delete nodeclaim/{}", name(&claims[0]))).await;
     let now = Vec::from_iter(fleet.running("sick", 2).await.iter().map(name));
     assert!(
         now.contains(&name(&claims[1])) && !fleet.resources("i-").await.contains(&instance_id(&claims[0]))
@@ -82,7 +82,7 @@ async fn volumes_detach_first(fleet: &Fleet) {
     assert!(!text_of(&waiting["message"]).contains("kept"), "{waiting}");
     assert!(fleet.resources("i-").await.contains(&instance_id(&claim)));
     attach(&["kept"]).await;
-    fleet.run(&format!("wait --for=delete nodeclaim/{}", name(&claim))).await;
+    fleet.run(&format!("wait --timeout=100s --for=delete nodeclaim/{}", name(&claim))).await;
 }
 
 async fn protection_is_explained(fleet: &Fleet) {
@@ -109,5 +109,5 @@ async fn protection_is_explained(fleet: &Fleet) {
             jiff::Timestamp::now()
         ))
         .await;
-    fleet.run(&format!("wait --for=delete {claim}")).await;
+    fleet.run(&format!("wait --timeout=100s --for=delete {claim}")).await;
 }

@@ -9,7 +9,7 @@ use crate::harness::as_restored;
 
 async fn with_nodes(count: u32, flags: &[&str]) -> (Fleet, keelson_sandbox::Process, Vec<Value>) {
     let fleet = Fleet::start(Options::default()).await;
-    fleet.install_crds().await;
+    fleet.install_karpenter_crds().await;
     fleet.discoverable_network().await;
     let controller = fleet.controller_with(flags);
     let graceful = json!({"template": {"spec": {"terminationGracePeriod": "1h"}}});

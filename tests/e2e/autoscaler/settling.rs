@@ -37,7 +37,7 @@ const HALF_BOUND: f64 = 31.95;
 
 async fn settle(is_halved: bool, bound: f64) {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds());
     let controller = Controller::of(fleet.controller()).await;
     fleet.put([class("general", json!({})), wide_pool(json!({"consolidateAfter": "Never"}))]).await;
     let pods = build(&fleet, is_halved).await;

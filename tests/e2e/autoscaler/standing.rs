@@ -11,7 +11,7 @@ const HAS_ROOM: (&str, &str) = ("Provisioning", "True");
 #[tokio::test]
 async fn a_buffer_keeps_room_within_limits_and_a_static_pool_keeps_its_replicas() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_zones(), fleet.install_crds(), fleet.install(&[BUFFERS]));
+    tokio::join!(fleet.discoverable_zones(), fleet.install_karpenter_crds(), fleet.install(&[BUFFERS]));
     let _controller = fleet.controller();
     fleet.put([class("general", json!({}))]).await;
     tokio::join!(a_buffer_is_used_refilled_and_kept(&fleet), a_static_pool_follows_its_replicas(&fleet));

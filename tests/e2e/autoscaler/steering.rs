@@ -12,7 +12,7 @@ const GPU: &str = "nvidia.com/gpu";
 #[tokio::test]
 async fn a_held_node_gets_its_gpu_and_then_its_own_pod_and_no_hold_outlasts_a_restart_or_the_switch() {
     let fleet = Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let controller = fleet.controller();
     let slow =
         json!({"template": {"spec": {"startupTaints": [{"key": "starting", "effect": "NoSchedule"}]}}});

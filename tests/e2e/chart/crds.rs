@@ -60,7 +60,7 @@ async fn a_crd_with_a_past_is_repaired_for_every_way_of_applying() {
         (crd["spec"]["versions"], crd["spec"]["conversion"]) = (json!(versions), conversion);
         let apply = cluster.kubectl(["apply", "--server-side", "--field-manager=karpenter", "--filename=-"]);
         apply.stdin(crd.to_string()).run().await.unwrap();
-        kubectl(cluster, &format!("wait --for=condition=Established crd/{POOLS}")).await;
+        cluster.run(&format!("wait --timeout=100s --for=condition=Established crd/{POOLS}")).await;
     };
     let apply_pool = async |version: &str| {
         let mut pool = parse(POOL).remove(1);

@@ -122,7 +122,7 @@ impl<'a> Checks<'a> {
             cluster.apply(&object.to_string()).await.unwrap();
         }
 
-        kubectl(cluster, "create configmap argocd-cm").await;
+        cluster.run("create configmap argocd-cm").await;
         let patch = format!("--patch-file={EXAMPLES}/gitops/health/argocd-cm.yaml");
         cluster.kubectl(["patch", "configmap/argocd-cm", &patch]).run().await.unwrap();
         let scripts = get(cluster, "configmap/argocd-cm").await["data"].take();

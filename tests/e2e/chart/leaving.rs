@@ -17,15 +17,15 @@ async fn deleting_a_crd_the_namespace_or_everything_leaves_aws_and_the_nodes_alo
     cluster.ready(beside).await;
     let state = async || {
         let columns = "UID:.metadata.uid,DELETED:.metadata.deletionTimestamp,TAINTS:.spec.taints";
-        let kubernetes = kubectl(cluster, &format!("get nodes,pods --output=custom-columns={columns}")).await;
+        let kubernetes = cluster.run(&format!("get nodes,pods --output=custom-columns={columns}")).await;
         (kubernetes, cluster.resources().await, cluster.writes())
     };
     cluster.gateway().reset_calls();
     let before = state().await;
     assert_says(&keelson(cluster, "finalizers release").await, false, &["a controller is running"]);
 
-    kubectl(cluster, "delete crd instances.ec2.services.k8s.aws launchtemplates.ec2.services.k8s.aws").await;
-    kubectl(cluster, "delete namespace keelson --wait=false").await;
+    cluster.run("delete crd instances.ec2.services.k8s.aws launchtemplates.ec2.services.k8s.aws").await;
+    cluster.run("delete namespace keelson --wait=false").await;
     until_count(cluster, "pods -n=keelson", 0).await;
     assert_eq!(state().await, before);
 
@@ -44,18 +44,16 @@ async fn deleting_a_crd_the_namespace_or_everything_leaves_aws_and_the_nodes_alo
     let theirs = get(cluster, "fieldexport/theirs").await;
     assert_eq!(theirs["metadata"]["finalizers"], json!(["finalizers.services.k8s.aws/FieldExport"]));
     for object in ["vpc/example", "fieldexport/theirs"] {
-        kubectl(cluster, &format!(r#"patch {object} --type=merge -p={{"metadata":{{"finalizers":null}}}}"#))
-            .await;
+        cluster.run(&format!(r#"patch {object} --type=merge -p={{"metadata":{{"finalizers":null}}}}"#)).await;
     }
 
     // The garbage collector takes the claims with their pool, and would take their nodes with them.
-    kubectl(cluster, "delete nodepool/example --cascade=foreground").await;
+    cluster.run("delete nodepool/example --cascade=foreground").await;
     until_count(cluster, "nodeclaims", 0).await;
-    kubectl(cluster, "delete crds --selector=keelson.dev/api-group,keelson.dev/api-group!=services.k8s.aws")
-        .await;
+    cluster.run("delete crds --selector=keelson.dev/api-group,keelson.dev/api-group!=services.k8s.aws").await;
     assert_eq!(list(cluster, "crds").await.len(), 2);
-    kubectl(cluster, "delete crds --selector=keelson.dev/api-group").await;
-    kubectl(cluster, "wait --for=delete --timeout=100s namespace/keelson").await;
+    cluster.run("delete crds --selector=keelson.dev/api-group").await;
+    cluster.run("wait --for=delete --timeout=100s namespace/keelson").await;
     assert_eq!(state().await, before);
 }
 
@@ -74,10 +72,10 @@ async fn an_object_that_goes_with_the_controllers_namespace_leaves_its_resource(
     for namespace in ["own", "other"] {
         let name = format!("{namespace}/main");
         let object = (&vpc::KIND, name.as_str());
-        kubectl(cluster, &format!("create namespace {namespace}")).await;
+        cluster.run(&format!("create namespace {namespace}")).await;
         cluster.create(object, json!({"spec": {"cidrBlocks": ["10.0.0.0/16"]}})).await;
         ids.push(cluster.ready(object).await);
-        kubectl(cluster, &format!("delete namespace {namespace} --wait=false")).await;
+        cluster.run(&format!("delete namespace {namespace} --wait=false")).await;
         cluster.delete(object).await;
         cluster.gone(object).await;
     }

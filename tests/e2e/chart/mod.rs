@@ -64,13 +64,8 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Runs kubectl with arguments that have no spaces in them.
-async fn kubectl(cluster: &Cluster, arguments: &str) -> String {
-    cluster.kubectl(arguments.split(' ')).run().await.unwrap()
-}
-
 async fn get(cluster: &Cluster, arguments: &str) -> Value {
-    serde_json::from_str(&kubectl(cluster, &format!("get --output=json {arguments}")).await).unwrap()
+    serde_json::from_str(&cluster.run(&format!("get --output=json {arguments}")).await).unwrap()
 }
 
 async fn list(cluster: &Cluster, arguments: &str) -> Vec<Value> {
@@ -133,8 +128,8 @@ async fn build_network(cluster: &Cluster) {
 async fn launch_node(cluster: &Cluster) {
     cluster.apply(POOL).await.unwrap();
     cluster.apply(&WORKLOAD.replace("replicas: 10", "replicas: 1")).await.unwrap();
-    kubectl(cluster, "rollout status deployment/web").await;
-    kubectl(cluster, "wait --for=condition=Ready --timeout=100s nodeclaims --all").await;
+    cluster.run("rollout status deployment/web").await;
+    cluster.run("wait --for=condition=Ready --timeout=100s nodeclaims --all").await;
 }
 
 #[track_caller]

@@ -31,14 +31,14 @@ async fn every_panel_has_data_and_the_alerts_follow_the_controller() {
 
     build_network(cluster).await;
     launch_node(cluster).await;
-    kubectl(cluster, "scale deployment/web --replicas=0").await;
+    cluster.run("scale deployment/web --replicas=0").await;
     until_count(cluster, "nodeclaims", 0).await;
     let (is_quiet, alerts) = (Vec::is_empty, async || prometheus.alerts());
     wait_for("no alert", alerts, is_quiet).await.unwrap();
 
     cluster.gateway().inject("CreateVpc", Fault::error("UnauthorizedOperation"));
     cluster.create((&vpc::KIND, "denied"), json!({"spec": {"cidrBlocks": ["10.0.0.0/16"]}})).await;
-    kubectl(cluster, "delete crd flowlogs.ec2.services.k8s.aws").await;
+    cluster.run("delete crd flowlogs.ec2.services.k8s.aws").await;
     wait_for("two alerts", alerts, |names| names == &["KeelsonIsRefused", "KeelsonKindIsStopped"])
         .await
         .unwrap();
@@ -66,7 +66,7 @@ async fn every_panel_has_data_and_the_alerts_follow_the_controller() {
     assert_eq!(prometheus.query("sum(leader_election_master_status)")[0]["value"][1], "1");
     assert_nothing_denied(cluster);
 
-    kubectl(cluster, "scale -n=keelson deployment/keelson --replicas=0").await;
+    cluster.run("scale -n=keelson deployment/keelson --replicas=0").await;
     let are_down = |names: &Vec<String>| {
         ["KeelsonHasNoLeader", "KeelsonReplicaIsDown"].iter().all(|it| names.iter().any(|name| name == it))
     };

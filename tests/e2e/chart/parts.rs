@@ -13,7 +13,7 @@ async fn the_autoscaler_alone_launches_the_node_that_coredns_waits_for() {
     let coredns = WORKLOAD.replace("replicas: 10", "replicas: 2").replace("web", "coredns");
     cluster.apply(&coredns.replace("namespace: default", "namespace: kube-system")).await.unwrap();
     release(cluster, CHART, &["--set=groups.ec2=false"]).await;
-    assert!(!kubectl(cluster, "get crds --output=name").await.contains("services.k8s.aws"));
+    assert!(!cluster.run("get crds --output=name").await.contains("services.k8s.aws"));
 
     let vpc = cluster.ec2.create_vpc().cidr_block("10.0.0.0/16").send().await.unwrap().vpc.unwrap().vpc_id;
     let subnet = cluster.ec2.create_subnet().set_vpc_id(vpc.clone()).cidr_block("10.0.0.0/20");
@@ -26,16 +26,16 @@ async fn the_autoscaler_alone_launches_the_node_that_coredns_waits_for() {
     class.insert("subnetSelectorTerms".to_owned(), json!([{"id": subnet}]));
     class.insert("securityGroupSelectorTerms".to_owned(), json!([{"id": group}]));
     cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": pool}).to_string()).await.unwrap();
-    kubectl(cluster, "rollout status -n=kube-system deployment/coredns").await;
+    cluster.run("rollout status -n=kube-system deployment/coredns").await;
 
     // New pods stay off that node, although it has room and no taint.
-    kubectl(cluster, "delete pods -n=keelson --all").await;
-    kubectl(cluster, "rollout status -n=keelson deployment/keelson").await;
+    cluster.run("delete pods -n=keelson --all").await;
+    cluster.run("rollout status -n=keelson deployment/keelson").await;
     for pod in until_count(cluster, "pods -n=keelson", 2).await {
         let found = ["nodeName", "dnsPolicy", "priority"].map(|field| pod["spec"][field].clone());
         assert_eq!(found, [json!(keelson_sandbox::SYSTEM_NODE), json!("Default"), json!(2_000_000_000)]);
     }
-    kubectl(cluster, "delete nodepools,ec2nodeclasses --all").await;
+    cluster.run("delete nodepools,ec2nodeclasses --all").await;
     assert_nothing_denied(cluster);
     for request in
         ["get secrets", "list configmaps -n=keelson", "patch namespaces", "create pods", "patch crds"]

@@ -25,7 +25,7 @@ async fn managers(cluster: &Cluster) -> BTreeMap<String, String> {
 async fn releases_divide_the_objects_by_label_or_namespace_and_one_hands_an_object_to_another() {
     let cluster = &whole_cluster().await;
     cluster.install(&[&vpc::KIND, &subnet::KIND]).await;
-    kubectl(cluster, "create namespace team").await;
+    cluster.run("create namespace team").await;
     let in_default = "--set=installScope=namespace,watchNamespace=default";
     install(cluster, "red", &[in_default, "--set=watchSelectors=shard=red"]).await;
     install(cluster, "rest", &[in_default, "--set=watchSelectors=shard!=red"]).await;
@@ -63,7 +63,7 @@ async fn releases_divide_the_objects_by_label_or_namespace_and_one_hands_an_obje
     several_resyncs().await;
     assert_eq!(cluster.writes(), [""; 0]);
 
-    kubectl(cluster, "delete vpcs,subnets --all --all-namespaces").await;
+    cluster.run("delete vpcs,subnets --all --all-namespaces").await;
     assert_eq!(cluster.resources().await, [""; 0]);
     assert_nothing_denied(cluster);
 }

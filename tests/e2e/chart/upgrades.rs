@@ -34,8 +34,8 @@ async fn helm_4_upgrades_rolls_back_and_uninstalls_without_touching_aws() {
 
 async fn every_path(helm: Helm) {
     let cluster = &helm.cluster;
-    kubectl(cluster, "create namespace keelson").await;
-    kubectl(cluster, "label namespace keelson pod-security.kubernetes.io/enforce=restricted").await;
+    cluster.run("create namespace keelson").await;
+    cluster.run("label namespace keelson pod-security.kubernetes.io/enforce=restricted").await;
     make_older(&copy_of_chart(cluster).await);
     cluster
         .command(&helm.program)
@@ -74,7 +74,7 @@ async fn every_path(helm: Helm) {
     until_count(cluster, "pods -n=keelson", 2).await;
     log_with(cluster, "SecurityGroup is running").await;
     // Any write makes the pruning last.
-    kubectl(cluster, "label securitygroup/example touched=true").await;
+    cluster.run("label securitygroup/example touched=true").await;
     helm.run("uninstall keelson -n=keelson --wait").await;
     until_count(cluster, "pods -n=keelson", 0).await;
     nothing_is_lost().await;
@@ -124,27 +124,29 @@ async fn one_leads_and_one_stands_by(cluster: &Cluster) {
         logs.filter(|log| log.contains("VPC is running") || log.contains("became the leader")).count(),
         1
     );
-    kubectl(cluster, "wait -n=keelson --for=jsonpath={.status.disruptionsAllowed}=1 pdb/keelson").await;
+    cluster
+        .run("wait --timeout=100s -n=keelson --for=jsonpath={.status.disruptionsAllowed}=1 pdb/keelson")
+        .await;
 }
 
 /// Of those that are not being deleted.
 async fn uids(cluster: &Cluster, kinds: &str) -> String {
     let columns = "--output=custom-columns=UID:.metadata.uid,DELETED:.metadata.deletionTimestamp";
-    kubectl(cluster, &format!("get {kinds} {columns}")).await
+    cluster.run(&format!("get {kinds} {columns}")).await
 }
 
 #[tokio::test]
 async fn a_kind_that_rbac_leaves_out_is_named_while_the_others_work() {
     let cluster = whole_cluster().await;
     release(&cluster, CHART, &["--set=deployment.replicas=0"]).await;
-    let role = kubectl(&cluster, "get clusterrole/keelson --output=json").await;
+    let role = cluster.run("get clusterrole/keelson --output=json").await;
     let replace = async |role: &str| {
         let mut role: Value = serde_json::from_str(role).unwrap();
         role["metadata"] = json!({"name": "keelson"});
         cluster.kubectl(["replace", "--filename=-"]).stdin(role.to_string()).run().await.unwrap();
     };
     replace(&role.replace(r#""securitygroups""#, r#""securitygrups""#)).await;
-    kubectl(&cluster, "scale -n=keelson deployment/keelson --replicas=1").await;
+    cluster.run("scale -n=keelson deployment/keelson --replicas=1").await;
     cluster.apply(NETWORK).await.unwrap();
 
     cluster.ready((&subnet::KIND, "example")).await;

@@ -73,7 +73,7 @@ async fn a_resource_goes_where_its_annotations_say_and_never_to_the_wrong_accoun
     cluster.create(east, annotated(json!({"services.k8s.aws/region": "us-east-1"}), network())).await;
     assert_eq!(whereabouts(&cluster, west).await, json!([ACCOUNT_ID, ACCOUNT_ID, "us-west-2"]));
     assert_eq!([cluster.ready(east).await][..], cluster.resources().await);
-    annotate(&cluster, west, json!({"services.k8s.aws/region": "us-east-1"})).await;
+    cluster.annotate(west, json!({"services.k8s.aws/region": "us-east-1"})).await;
     assert!(cluster.not_ready(west, "ImmutableField").await.ends_with("the resource is in us-west-2"));
 
     // Calls to the gateway's second endpoint are not recorded.
@@ -89,9 +89,7 @@ async fn a_resource_goes_where_its_annotations_say_and_never_to_the_wrong_accoun
     let flags = ["--feature-gates=IAMRoleSelector=true", "--allow-unsafe-aws-endpoint-urls", &identity];
     let _controller = cluster.controller(&flags).await;
     assert!(cluster.not_ready(tenant, "KubernetesError").await.contains("IAMRoleSelectors"));
-    let crd = format!("--filename={CRDS}/iamroleselectors.services.k8s.aws.yaml");
-    cluster.kubectl(["create", &crd]).run().await.unwrap();
-    cluster.kubectl(["wait", "--for=condition=Established", &crd]).run().await.unwrap();
+    cluster.install_crds([format!("{CRDS}/iamroleselectors.services.k8s.aws.yaml")]).await.unwrap();
     cluster.not_ready(tenant, "RoleNotAvailable").await;
     let select = async |name: &str| {
         let spec = json!({"arn": ROLE, "namespaceSelector": {"names": ["tenant"]}});

@@ -54,7 +54,7 @@ async fn every_kind_is_adopted_by_its_tags_or_by_id_with_no_write_but_tags_and_c
         let object = cluster.get(name).await;
         assert_eq!((&object["spec"], &object["metadata"]["annotations"][ADOPTED]), (&spec, &json!("true")));
     }
-    assert_eq!(cluster.get(VPC).await["metadata"]["uid"], tags(&cluster, &ids[0]).await["keelson.dev/uid"]);
+    assert_eq!(cluster.get(VPC).await["metadata"]["uid"], cluster.tags(&ids[0]).await["keelson.dev/uid"]);
     assert_eq!(cluster.writes(), retagged);
 
     lose_the_objects(&cluster).await;
@@ -84,7 +84,7 @@ async fn every_kind_is_adopted_by_its_tags_or_by_id_with_no_write_but_tags_and_c
     assert_eq!(cluster.gateway().count("RevokeSecurityGroupIngress"), 1);
     let template = cluster.ready(TEMPLATE).await;
     cluster.ec2.delete_launch_template().launch_template_id(&template).send().await.unwrap();
-    annotate(&cluster, TEMPLATE, json!({"look": "again"})).await;
+    cluster.annotate(TEMPLATE, json!({"look": "again"})).await;
     assert!(cluster.not_ready(TEMPLATE, "ResourceMissing").await.contains("is not created again"));
 
     cluster.gateway().reset_calls();
@@ -124,7 +124,7 @@ async fn nothing_is_taken_unasked_in_doubt_or_from_a_live_owner() {
     cluster.create(GROUP, json!({"spec": spec_of(GROUP)})).await;
     assert!(cluster.not_ready(GROUP, "Rejected").await.contains("adopt-or-create"));
     assert!(cluster.writes().iter().all(|action| action == "CreateSecurityGroup"));
-    annotate(&cluster, GROUP, json!({POLICY: "adopt-or-create"})).await;
+    cluster.annotate(GROUP, json!({POLICY: "adopt-or-create"})).await;
     assert_eq!(cluster.ready(GROUP).await, group);
     cluster.create(TEMPLATE, annotated(json!({POLICY: "adopt-or-create"}), spec_of(TEMPLATE))).await;
     assert!(before.contains(&cluster.ready(TEMPLATE).await));

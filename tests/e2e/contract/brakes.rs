@@ -16,7 +16,7 @@ async fn brakes_stop_every_write_report_drift_and_lift_without_a_restart() {
 
     cluster.gateway().reset_calls();
     set_tag(&cluster, &id, "incident", "by hand").await;
-    annotate(&cluster, edited, json!({PAUSED: "true"})).await;
+    cluster.annotate(edited, json!({PAUSED: "true"})).await;
     assert!(cluster.not_ready(edited, "Paused").await.ends_with("to match spec.tags (DeleteTags)"));
 
     // The controller's own namespace is `default` here.
@@ -40,15 +40,15 @@ async fn brakes_stop_every_write_report_drift_and_lift_without_a_restart() {
     annotate_namespace(&cluster, "team", &format!("{PAUSED}=false")).await;
     cluster.gone(doomed).await;
     let created = cluster.ready(new).await;
-    assert!(tags(&cluster, &id).await.contains_key("incident"));
-    annotate(&cluster, edited, json!({PAUSED: null, PROTECTED: "true"})).await;
+    assert!(cluster.tags(&id).await.contains_key("incident"));
+    cluster.annotate(edited, json!({PAUSED: null, PROTECTED: "true"})).await;
     cluster.ready(edited).await;
-    assert!(!tags(&cluster, &id).await.contains_key("incident"));
+    assert!(!cluster.tags(&id).await.contains_key("incident"));
 
     cluster.delete(edited).await;
     assert!(cluster.not_ready(edited, "Protected").await.starts_with(PROTECTED));
     assert!(cluster.resources().await.contains(&id));
-    annotate(&cluster, edited, json!({PROTECTED: null})).await;
+    cluster.annotate(edited, json!({PROTECTED: null})).await;
     cluster.gone(edited).await;
     assert_eq!(cluster.resources().await, [created]);
 }

@@ -8,8 +8,6 @@ mod restores;
 mod scope;
 mod tenancy;
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Name};
@@ -32,11 +30,6 @@ fn annotated(annotations: Value, spec: Value) -> Value {
     json!({"metadata": {"annotations": annotations}, "spec": spec})
 }
 
-/// Null removes an annotation.
-async fn annotate(cluster: &Cluster, name: Name<'_>, annotations: Value) {
-    cluster.patch(name, json!({"metadata": {"annotations": annotations}})).await;
-}
-
 /// As kubectl takes it: `key=value`, or `key-` to remove it.
 async fn annotate_namespace(cluster: &Cluster, namespace: &str, annotation: &str) {
     cluster.kubectl(["annotate", "--overwrite", "namespace", namespace, annotation]).run().await.unwrap();
@@ -50,12 +43,6 @@ fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
 async fn set_tag(cluster: &Cluster, id: &str, key: &str, value: &str) {
     let parameters = [("ResourceId.1", id), ("Tag.1.Key", key), ("Tag.1.Value", value)];
     cluster.gateway().ec2("CreateTags", &parameters).await.unwrap();
-}
-
-async fn tags(cluster: &Cluster, id: &str) -> BTreeMap<String, String> {
-    let filter = aws_sdk_ec2::types::Filter::builder().name("resource-id").values(id).build();
-    let tags = cluster.ec2.describe_tags().filters(filter).send().await.unwrap().tags.unwrap_or_default();
-    tags.into_iter().map(|tag| (tag.key.unwrap(), tag.value.unwrap_or_default())).collect()
 }
 
 async fn hand_made_vpc(cluster: &Cluster) -> String {

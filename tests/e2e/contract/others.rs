@@ -25,7 +25,7 @@ async fn what_others_set_can_be_ignored_and_one_bad_object_affects_only_itself()
     cluster.edit(VPC, json!({"enableDNSHostnames": true, "tags": [{"key": "new", "value": "1"}]})).await;
     keelson_sandbox::wait_for(
         "one tag to go",
-        async || tags(&cluster, &id).await,
+        async || cluster.tags(&id).await,
         |it| !it.contains_key("stray"),
     )
     .await
@@ -33,16 +33,16 @@ async fn what_others_set_can_be_ignored_and_one_bad_object_affects_only_itself()
     assert!(
         cluster.not_ready(VPC, "NotPermitted").await.starts_with(r#"spec.tags "org:cost": ec2:DeleteTags"#)
     );
-    let present = tags(&cluster, &id).await;
+    let present = cluster.tags(&id).await;
     assert!(hostnames().await && present.contains_key("new") && present.contains_key("org:cost"));
-    annotate(
-        &cluster,
-        VPC,
-        json!({"keelson.dev/ignore-tags": "org:*", "keelson.dev/ignore-fields": "enableDnsHostnames"}),
-    )
-    .await;
+    cluster
+        .annotate(
+            VPC,
+            json!({"keelson.dev/ignore-tags": "org:*", "keelson.dev/ignore-fields": "enableDnsHostnames"}),
+        )
+        .await;
     assert!(cluster.not_ready(VPC, "InvalidSpec").await.starts_with("keelson.dev/ignore-fields: "));
-    annotate(&cluster, VPC, json!({"keelson.dev/ignore-fields": "enableDNSHostnames"})).await;
+    cluster.annotate(VPC, json!({"keelson.dev/ignore-fields": "enableDNSHostnames"})).await;
     cluster.ready(VPC).await;
     cluster.gateway().reset_calls();
     cluster.edit(VPC, json!({"enableDNSHostnames": false})).await;
@@ -75,7 +75,7 @@ async fn what_others_set_can_be_ignored_and_one_bad_object_affects_only_itself()
     controller.signal(Signal::CONT).unwrap();
     assert!(cluster.not_ready(good, "NotOwned").await.starts_with(&first));
     assert_eq!((&cluster.get(good).await["status"]["vpcID"], cluster.writes()), (&Value::Null, Vec::new()));
-    annotate(&cluster, good, json!({"services.k8s.aws/adoption-policy": "adopt-or-create"})).await;
+    cluster.annotate(good, json!({"services.k8s.aws/adoption-policy": "adopt-or-create"})).await;
     assert_eq!(cluster.ready(good).await, first);
     assert_eq!(cluster.resources().await.len(), 2);
 }

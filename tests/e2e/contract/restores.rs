@@ -29,7 +29,7 @@ async fn a_restore_into_any_cluster_neither_duplicates_nor_deletes() {
         assert!(cluster.not_ready(VPC, "NotOwned").await.starts_with(&id));
         assert!(cluster.not_ready(inherited, "NotOwned").await.contains("as after a restore"));
         if name == "elsewhere" {
-            annotate(&cluster, VPC, json!({ADOPT: "adopt-or-create"})).await;
+            cluster.annotate(VPC, json!({ADOPT: "adopt-or-create"})).await;
             cluster
                 .until(VPC, "to name the owner", |it| it.to_string().contains("belongs to the cluster"))
                 .await;
@@ -43,7 +43,7 @@ async fn a_restore_into_any_cluster_neither_duplicates_nor_deletes() {
 
     let _controller = cluster.controller(&[]).await;
     cluster.create(VPC, backup).await;
-    annotate(&cluster, VPC, json!({ADOPT: "adopt-or-create"})).await;
+    cluster.annotate(VPC, json!({ADOPT: "adopt-or-create"})).await;
     assert_eq!(cluster.ready(VPC).await, id);
     cluster.create(inherited, of_ack).await;
     cluster.not_ready(inherited, "NotOwned").await;
@@ -83,7 +83,7 @@ async fn too_many_deletions_wait_for_a_person_also_after_a_restart() {
     let message = cluster.not_ready(late, "TooManyDeletions").await;
     assert_eq!(cluster.resources().await.len(), 3);
 
-    annotate(&cluster, kept, json!({"services.k8s.aws/deletion-policy": "retain"})).await;
+    cluster.annotate(kept, json!({"services.k8s.aws/deletion-policy": "retain"})).await;
     cluster.gone(kept).await;
     cluster.command("sh").args(["-c", message.split_once("run: ").unwrap().1]).run().await.unwrap();
     for name in [meant, late] {

@@ -19,7 +19,7 @@ async fn the_guide_leads_there_and_back_with_no_write_drift_or_eviction() {
 
     crate::iam::assert_nothing_denied(fleet);
     let is_unhurried = |report: &String| !SLOW.iter().any(|words| report.contains(words));
-    let check = async || fleet.follow("Protect and check").await;
+    let check = async || fleet.follow(GUIDE, "Protect and check").await;
     let report =
         wait_for_within(Duration::from_secs(600), "a settled report", check, is_unhurried).await.unwrap();
     // The user's own probes, which the controller's policy need not allow.
@@ -36,13 +36,13 @@ async fn the_guide_leads_there_and_back_with_no_write_drift_or_eviction() {
         let refusal = fleet.kubectl(["delete", object, "--wait=false"]).output().await.unwrap().stderr;
         assert!(refusal.contains("protected during a migration"), "{object}: {refusal}");
     }
-    fleet.follow("Install").await;
+    fleet.follow(GUIDE, "Install").await;
     fleet.until_logged("autoscaler is standing down for Karpenter (Deployment kube-system/karpenter)").await;
     fleet.until_logged("VPC is standing down for ACK's ec2 controller").await;
-    fleet.follow("Stop Karpenter").await;
+    fleet.follow(GUIDE, "Stop Karpenter").await;
     let claim = fleet.list(CLAIMS, "").await.remove(0);
     fleet.until_staying(&claim, "Inherited", "would save money").await;
-    fleet.follow("Stop ACK").await;
+    fleet.follow(GUIDE, "Stop ACK").await;
     fleet.run("wait --for=condition=Ready --timeout=100s vpc/example subnet/example").await;
     let groups = ("ec2.services.k8s.aws", "v1alpha1", "securitygroups");
     fleet.until_condition(groups, "example", ("Ready", "False"), "spec.ingressRules").await;
@@ -51,10 +51,10 @@ async fn the_guide_leads_there_and_back_with_no_write_drift_or_eviction() {
         (before, 0, Vec::new())
     );
 
-    fleet.follow("Repack").await;
+    fleet.follow(GUIDE, "Repack").await;
     fleet.until_pool("web", |claims| types_of(claims) == ["m5.2xlarge", "m5.large"]).await;
     fleet.running("web", 6).await;
-    fleet.follow("Finish").await;
+    fleet.follow(GUIDE, "Finish").await;
     hand_back(fleet).await;
 }
 
@@ -85,7 +85,7 @@ async fn install_their_crds(fleet: &Fleet) {
         fs::write(folder.join(file.file_name()), crd.to_string()).unwrap();
     }
     fleet.helm(["install", "karpenter-crd", "-n=kube-system"]).arg(chart).run().await.unwrap();
-    fleet.install_from(of_ack).await;
+    fleet.install_crds([of_ack]).await.unwrap();
 }
 
 /// An overpriced node, and a security group with an edit that ACK ignored.
@@ -143,7 +143,7 @@ async fn hand_back(fleet: &Fleet) {
     assert!(listed.contains("PlacementGroup default/racks: the old controller lacks this kind"), "{listed}");
     let before = fleet.nodes_and_pods().await;
 
-    let said = fleet.follow("Back to Karpenter").await;
+    let said = fleet.follow(GUIDE, "Back to Karpenter").await;
     let subnet = fleet.run("get subnet/example -o=jsonpath={.status.subnetID}").await;
     for words in [
         &format!("subnetSelectorTerms: [{{id: {subnet}}}]"),
@@ -174,7 +174,7 @@ async fn hand_back(fleet: &Fleet) {
     assert!(spec["unschedulable"].is_null() && spec["taints"] == karpenters_own, "{spec}");
 
     fleet.gateway().reset_calls();
-    let said = fleet.follow("Back to ACK").await;
+    let said = fleet.follow(GUIDE, "Back to ACK").await;
     assert!(said.contains("SecurityGroup default/example: it is not ready"), "{said}");
     assert_eq!(fleet.writes(), ["DeleteTags"; 2]);
     let filled = [

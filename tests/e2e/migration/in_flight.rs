@@ -53,7 +53,8 @@ async fn karpenters_launch_and_drain_are_finished_and_its_consolidation_is_calle
 #[tokio::test]
 async fn nothing_is_handed_back_while_a_create_or_a_launch_is_in_doubt() {
     let fleet = &Fleet::start(Options::default()).await;
-    tokio::join!(fleet.discoverable_network(), fleet.install_from(CRDS));
+    fleet.discoverable_network().await;
+    fleet.install_crds([CRDS]).await.unwrap();
     let controller = fleet.controller();
     fleet.put([class("general", json!({})), pool_of("web", &["c5.large"], json!({}))]).await;
     fleet.until_condition(POOLS, "web", ("Ready", "True"), "").await;

@@ -7,7 +7,6 @@ mod rivals;
 mod upgrade;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::time::Duration;
 
 use keelson_sandbox::{Options, wait_for};
@@ -18,7 +17,6 @@ use crate::autoscaler::manifests::*;
 use crate::autoscaler::moves::*;
 use crate::harness::{CRDS, Controller, KEELSON};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const GUIDE: &str = include_str!("../../../docs/migrating.md");
 const NETWORK: &str = include_str!("../../../examples/network.yaml");
 const POOL: &str = include_str!("../../../examples/pool.yaml");
@@ -57,25 +55,6 @@ fn splittable(app: &str, disruption: Value) -> [Value; 2] {
 }
 
 impl Fleet {
-    async fn install_from(&self, folder: impl AsRef<Path>) {
-        self.kubectl(["create", "-f"]).arg(folder.as_ref()).run().await.unwrap();
-        self.run("wait --for=condition=Established crds --all").await;
-    }
-
-    /// Runs the commands under a heading of the guide, and returns what they printed.
-    async fn follow(&self, heading: &str) -> String {
-        let section = GUIDE.split(&format!("### {heading}\n")).nth(1).unwrap();
-        let script = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-        let binaries = Path::new(KEELSON).parent().unwrap().display();
-        let command =
-            self.command("sh").args(["-ec", &format!("PATH='{binaries}':$PATH\n{script}")]).current_dir(ROOT);
-        let command =
-            command.env("CLUSTER", self.cluster_name()).env("REGION", self.region()).env("IMAGE", "keelson");
-        let output = command.deadline(Duration::from_secs(400)).output().await.unwrap();
-        assert!(output.status.success(), "{heading}: {}{}", output.stdout, output.stderr);
-        output.stdout + &output.stderr
-    }
-
     /// Waits until one of the chart's present pods has logged `line`.
     async fn until_logged(&self, line: &str) {
         let logs = async || {
@@ -84,11 +63,6 @@ impl Fleet {
             pods.iter().map(|pod| self.pod_log("keelson", &name(pod))).collect::<String>()
         };
         wait_for(line, logs, |logs| logs.contains(line)).await.unwrap();
-    }
-
-    /// The actions of the writes that AWS has had since the calls were last reset.
-    fn writes(&self) -> Vec<String> {
-        self.gateway().writes().into_iter().map(|call| call.action).collect()
     }
 
     /// What a migration must leave as it is: each claim with its instance and whether it has drifted, and each pod.

@@ -125,8 +125,8 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
         .gateway()
         .enforce(r#"{"Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}"#)
         .unwrap();
-    fleet.install_from(given("ACK_CRDS")).await;
-    fleet.install_from(given("KARPENTER_CRDS")).await;
+    fleet.install_crds([given("ACK_CRDS")]).await.unwrap();
+    fleet.install_crds([given("KARPENTER_CRDS")]).await.unwrap();
     fleet.discoverable_network().await;
     fleet.run("create namespace ack-system").await;
     let (old_ack, old_karpenter) = (Peer::ack(fleet), Peer::karpenter(fleet));
@@ -134,12 +134,12 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
     fleet.put(splittable("web", consolidating())).await;
     let (claims, ()) = tokio::join!(fleet.running("web", 6), build_network(fleet, "theirs"));
     assert_eq!(types_of(&claims), ["m5.4xlarge"]);
-    println!("{}", fleet.follow("Protect and check").await);
-    fleet.follow("Install").await;
+    println!("{}", fleet.follow(GUIDE, "Protect and check").await);
+    fleet.follow(GUIDE, "Install").await;
     fleet.until_logged("autoscaler is standing down for Karpenter").await;
 
     let from_karpenter = quietly(fleet, "from Karpenter", async {
-        fleet.follow("Stop Karpenter").await;
+        fleet.follow(GUIDE, "Stop Karpenter").await;
         old_karpenter.0.terminate().await.unwrap();
         fleet.until_staying(&claims[0], "Inherited", "would save money").await;
     })
@@ -157,13 +157,13 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
 
     let from_ack = quietly(fleet, "from ACK", async {
         old_ack.0.terminate().await.unwrap();
-        fleet.follow("Stop ACK").await;
+        fleet.follow(GUIDE, "Stop ACK").await;
         fleet.until_condition(VPCS, "theirs", ("Ready", "True"), "").await;
     })
     .await;
     fleet.run("wait --for=condition=Ready --timeout=10s ec2 --all").await;
 
-    println!("{}", fleet.follow("Back to Karpenter").await);
+    println!("{}", fleet.follow(GUIDE, "Back to Karpenter").await);
     let mut peers = Vec::new();
     let to_karpenter = quietly(fleet, "to Karpenter", async {
         peers.push(Peer::karpenter(fleet));
@@ -178,7 +178,7 @@ async fn real_peers_are_taken_over_and_handed_back_to_one_half_at_a_time() {
     fleet.put([deployment("later", 1, filling(merged(in_pool("ours"), alone("ours"))))]).await;
     tokio::join!(fleet.running("later", 1), build_network(fleet, "ours"));
 
-    println!("{}", fleet.follow("Back to ACK").await);
+    println!("{}", fleet.follow(GUIDE, "Back to ACK").await);
     let to_ack = quietly(fleet, "to ACK", async { peers.push(Peer::ack(fleet)) }).await;
     let reasons = fleet.run("get ec2 -o=jsonpath={..conditions[*].reason}").await;
     assert!(!reasons.contains("Synced"), "ACK has not written every object's conditions: {reasons}");
@@ -222,9 +222,11 @@ async fn real_peers_ack_changes_only_what_was_listed_among_objects_of_every_kind
     let before = described().await;
     cluster.gateway().reset_calls();
     let _ack = Peer::ack(&cluster);
+    wait_for("ACK's passes", async || cluster.writes().len(), |count| *count > network.len() / 2)
+        .await
+        .unwrap();
     tokio::time::sleep(QUIET).await;
     let mut writes = cluster.gateway().writes();
-    assert!(writes.len() > network.len() / 2, "ACK has hardly run");
     assert_eq!(described().await, before);
     let is_idle = |call: &Call| {
         let is_of = |kind: &&keelson_runtime::kind::Kind| {

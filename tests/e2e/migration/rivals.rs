@@ -10,7 +10,7 @@ const EXPORTS: Kind = ("services.k8s.aws", "v1alpha1", "fieldexports");
 #[tokio::test]
 async fn each_half_stands_down_for_its_rival_and_works_beside_the_others() {
     let fleet = &Fleet::start(Options::default()).await;
-    fleet.install_from(CRDS).await;
+    fleet.install_crds([CRDS]).await.unwrap();
     let controller = &Controller::of(fleet.controller()).await;
     fleet.apply(&format!("{NETWORK}\n---\n{POOL}")).await.unwrap();
     fleet.put([deployment("web", 1, filling(alone("web")))]).await;

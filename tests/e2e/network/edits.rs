@@ -26,7 +26,7 @@ async fn every_sort_of_edit_reaches_aws_with_just_the_calls_that_it_needs() {
         "ModifyVpcAttribute",
     ];
     assert_eq!(edited(&cluster, VPC, spec).await, calls);
-    let tags = tags(&cluster, &vpc).await;
+    let tags = cluster.tags(&vpc).await;
     assert_eq!((tags.get("team"), &*tags["cost"]), (None, ""));
 
     let mut tables = Vec::new();

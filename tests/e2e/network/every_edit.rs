@@ -216,7 +216,7 @@ async fn every_edit_has_reached_aws_by_the_time_that_its_generation_is_ready() {
     join_all(network().into_iter().map(async |(name, _)| {
         cluster.edit(name, json!({"tags": [{"key": "cost", "value": name.1}]})).await;
         assert_eq!(cluster.ready(name).await, ids[name.1]);
-        let tags = tags(cluster, &ids[name.1]).await;
+        let tags = cluster.tags(&ids[name.1]).await;
         assert_eq!((&*tags["cost"], tags.get("team")), (name.1, None));
     }))
     .await;

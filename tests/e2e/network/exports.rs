@@ -45,7 +45,7 @@ async fn a_reference_can_name_another_controllers_object_or_a_service() {
     );
     cluster.apply(ROLES).await.unwrap();
     cluster
-        .kubectl(["wait", "--for=condition=Established", "crd/roles.iam.services.k8s.aws"])
+        .kubectl(["wait", "--for=condition=Established", "--timeout=100s", "crd/roles.iam.services.k8s.aws"])
         .run()
         .await
         .unwrap();

@@ -64,7 +64,7 @@ async fn every_kind_is_taken_over_with_no_write_and_stale_specs_are_held_until_e
     assert!(cluster.event(VPC, "DriftCorrected").await.contains("spec.enableDNSHostnames"));
     cluster.edit(GROUP, json!({"tags": [{"key": "team", "value": "web"}]})).await;
     cluster.not_ready(GROUP, "Held").await;
-    let tags = tags(&cluster, &group).await;
+    let tags = cluster.tags(&group).await;
     assert_eq!((&*tags["team"], &*tags["keelson.dev/object"]), ("web", "default/web"));
     assert_eq!(grants(&cluster, &group).await.len(), 3);
 

@@ -52,7 +52,7 @@ async fn a_network_applied_in_any_order_is_built_settles_without_a_write_and_is_
     let reply = cluster.ec2.describe_instances().instance_ids(&instance).send().await.unwrap();
     let listed = &reply.reservations()[0].instances()[0];
     assert_eq!((listed.subnet_id(), listed.source_dest_check()), (Some(subnet.as_str()), Some(false)));
-    assert_eq!(tags(&cluster, &vpc).await["team"], "a&b <\"ü\">");
+    assert_eq!(cluster.tags(&vpc).await["team"], "a&b <\"ü\">");
     let table = cluster.kubectl(["get", "vpc", "main", "--no-headers"]).run().await.unwrap();
     assert_eq!(
         table.split_whitespace().collect::<Vec<_>>()[1..6],
@@ -65,7 +65,7 @@ async fn a_network_applied_in_any_order_is_built_settles_without_a_write_and_is_
         assert_eq!(object["metadata"]["finalizers"], json!([name.0.finalizer()]));
         assert_eq!(object["status"]["ackResourceMetadata"]["ownerAccountID"], keelson_sandbox::ACCOUNT_ID);
         assert!(cluster.event(name, "Created").await.contains(&format!("created {id}")));
-        let tags = tags(&cluster, &id).await;
+        let tags = cluster.tags(&id).await;
         assert_eq!(tags["keelson.dev/uid"], object["metadata"]["uid"]);
         assert_eq!(tags["keelson.dev/object"], format!("default/{}", name.1));
         assert_eq!(

@@ -117,9 +117,3 @@ async fn grants(cluster: &Cluster, id: &str) -> Vec<String> {
     grants.sort();
     grants
 }
-
-async fn tags(cluster: &Cluster, id: &str) -> std::collections::BTreeMap<String, String> {
-    let filter = aws_sdk_ec2::types::Filter::builder().name("resource-id").values(id).build();
-    let tags = cluster.ec2.describe_tags().filters(filter).send().await.unwrap().tags.unwrap_or_default();
-    tags.into_iter().map(|tag| (tag.key.unwrap(), tag.value.unwrap_or_default())).collect()
-}

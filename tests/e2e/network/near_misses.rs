@@ -36,7 +36,7 @@ async fn what_is_only_shown_or_only_carries_our_tags_is_never_deleted() {
             json!({"spec": {"imageID": IMAGE_ID, "instanceType": "m5.large", "subnetID": subnet}}),
         )
         .await;
-    let copied = tags(&cluster, &cluster.ready(INSTANCE).await).await.into_iter();
+    let copied = cluster.tags(&cluster.ready(INSTANCE).await).await.into_iter();
     let copied = copied.map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
     let copied =
         TagSpecification::builder().resource_type(ResourceType::Instance).set_tags(Some(copied)).build();

@@ -66,7 +66,7 @@ async fn what_is_changed_or_deleted_outside_is_put_back_and_referrers_follow() {
         assert!(cluster.event(name, "DriftCorrected").await.contains(field), "{field}");
     }
     assert_eq!((grants(&cluster, &group).await, routes(&cluster, ROUTES).await), declared);
-    assert_eq!(tags(&cluster, &vpc).await["team"], "a&b <\"ü\">");
+    assert_eq!(cluster.tags(&vpc).await["team"], "a&b <\"ü\">");
     assert_eq!(described(&cluster, INSTANCE).await.texts("groupSet/item/groupId"), [&group]);
     cluster
         .until(INSTANCE, "to show that it is stopped", |it| it["status"]["state"]["name"] == "stopped")

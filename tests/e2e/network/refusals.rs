@@ -117,7 +117,7 @@ async fn a_bad_manifest_is_refused_at_admission_or_gets_a_condition_that_names_t
         message.contains("spec.instanceTenancy: ") && message.contains("spec.amazonProvidedIPv6CIDRBlock: "),
         "{message}"
     );
-    assert_eq!(tags(&cluster, &vpc).await["new"], "1");
+    assert_eq!(cluster.tags(&vpc).await["new"], "1");
     cluster.edit(VPC, json!({"instanceTenancy": "default", "amazonProvidedIPv6CIDRBlock": null})).await;
     cluster.ready(VPC).await;
 

@@ -84,10 +84,6 @@ fn doctor(cluster: &Cluster) -> Command {
     cluster.command(KEELSON).args(["doctor", "-o=json", "--timeout=5m"])
 }
 
-async fn kubectl(cluster: &Cluster, arguments: &str) -> String {
-    cluster.kubectl(arguments.split(' ')).run().await.unwrap()
-}
-
 /// The printed policy, and one more statement.
 fn enforce(cluster: &Cluster, statement: Value) {
     let own = crate::iam::print("--cluster-name=sandbox --region=us-east-1 --account=123456789012");
@@ -122,7 +118,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         .says("rivals", "warning", &["ACK's ec2 controller", "default/ack"])
         .says("controller", "warning", &["no keelson"])
         .says("unowned", "notChecked", &["--cluster-name"]);
-    kubectl(&cluster, "scale deployment/ack --replicas=0").await;
+    cluster.run("scale deployment/ack --replicas=0").await;
 
     let values = "--set=settings.clusterName=sandbox,aws.region=us-east-1,deployment.replicas=1";
     let install =
@@ -134,7 +130,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         cluster.ready((kind, "example")).await;
     }
     cluster.apply(POOL).await.unwrap();
-    kubectl(&cluster, "wait --for=condition=Ready --timeout=100s nodepool/example").await;
+    cluster.run("wait --for=condition=Ready --timeout=100s nodepool/example").await;
     // The mirror of a launch template may be a moment old.
     let is_settled = |report: &Report| !report.areas("warning").contains(&"objects");
     let sound = Report::when(&cluster, &[], is_settled).await;
@@ -164,19 +160,17 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         .create((&vpc::KIND, "kept"), json!({"metadata": kept, "spec": {"cidrBlocks": ["10.7.0.0/16"]}}))
         .await;
     let kept = cluster.ready((&vpc::KIND, "kept")).await;
-    kubectl(&cluster, "delete vpc/kept").await;
-    kubectl(&cluster, "delete crd/flowlogs.ec2.services.k8s.aws").await;
-    kubectl(&cluster, "scale deployment/ack --replicas=1").await;
-    kubectl(
-        &cluster,
-        &format!("annotate -n=keelson serviceaccount/keelson eks.amazonaws.com/role-arn={ROLE}-2"),
-    )
-    .await;
+    cluster.run("delete vpc/kept").await;
+    cluster.run("delete crd/flowlogs.ec2.services.k8s.aws").await;
+    cluster.run("scale deployment/ack --replicas=1").await;
+    cluster
+        .run(&format!("annotate -n=keelson serviceaccount/keelson eks.amazonaws.com/role-arn={ROLE}-2"))
+        .await;
     let broken =
         POOL.replace("\n  name: example", "\n  name: broken").replace("{name: example", "{name: absent");
     cluster.apply(&broken.replace("name: example}", "name: broken}")).await.unwrap();
     let mut role: Value =
-        serde_json::from_str(&kubectl(&cluster, "get clusterrole/keelson -o=json").await).unwrap();
+        serde_json::from_str(&cluster.run("get clusterrole/keelson -o=json").await).unwrap();
     role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["pods/eviction"]));
     cluster.kubectl(["replace", "--filename=-"]).stdin(role.to_string()).run().await.unwrap();
     let can_i = "auth can-i create pods --subresource=eviction --as=system:serviceaccount:keelson:keelson";
@@ -217,8 +211,8 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
     );
     cluster.create((&vpc::KIND, "denied"), json!({"spec": {"cidrBlocks": ["10.6.0.0/16"]}})).await;
     cluster.not_ready((&vpc::KIND, "denied"), "NotPermitted").await;
-    kubectl(&cluster, "scale -n=keelson deployment/keelson --replicas=0").await;
-    let pods = async || kubectl(&cluster, "get pods -n=keelson -o=name").await;
+    cluster.run("scale -n=keelson deployment/keelson --replicas=0").await;
+    let pods = async || cluster.run("get pods -n=keelson -o=name").await;
     wait_for("the controller to stop", pods, |pods| pods.trim().is_empty()).await.unwrap();
     let spec = json!({"holderIdentity": "pod", "leaseDurationSeconds": 3600, "renewTime": MicroTime(Timestamp::now())});
     let metadata = json!({"name": "karpenter-leader-election"});
@@ -245,7 +239,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
         let values = format!(
             "--set=settings.clusterName=sandbox,aws.region=us-east-1,crds.install=false,deployment.replicas=0,fullnameOverride={name},{values}"
         );
-        kubectl(&cluster, &format!("create namespace {name}")).await;
+        cluster.run(&format!("create namespace {name}")).await;
         let manifests = cluster.helm(["template", name, CHART, "-n", name, &values]).run().await.unwrap();
         cluster.apply(&manifests).await.unwrap();
         // The authorizer learns of each role and binding in its own time.
@@ -255,7 +249,7 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
             "passed",
             &[name],
         );
-        kubectl(&cluster, &format!("delete -n={name} deployment/{name}")).await;
+        cluster.run(&format!("delete -n={name} deployment/{name}")).await;
     }
 
     // A condition that only a real call can settle is not guessed at.

@@ -2,8 +2,7 @@ use keelson_sandbox::Options;
 
 use super::*;
 use crate::harness::KEELSON;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::harness::ROOT;
 
 #[tokio::test]
 async fn one_apply_builds_network_role_and_pool_with_iam_in_a_release_of_its_own() {

@@ -80,7 +80,7 @@ async fn a_blocked_deletion_names_what_blocks_it_and_takes_nothing_away_meanwhil
 
     assert!(cluster.not_ready(REPOSITORY, "InUse").await.contains("RepositoryNotEmptyException"));
     until_in_aws(&cluster, REPOSITORY, &["BatchGetImage"]).await;
-    annotate(&cluster, REPOSITORY, json!({"ecr.services.k8s.aws/force-delete": "true"})).await;
+    cluster.annotate(REPOSITORY, json!({"ecr.services.k8s.aws/force-delete": "true"})).await;
     for name in ALL {
         cluster.gone(name).await;
     }

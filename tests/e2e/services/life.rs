@@ -49,7 +49,7 @@ async fn objects_applied_in_any_order_are_built_settle_without_a_write_are_mende
     assert!(table.contains(POLICY_ARN) && table.contains("amazonaws.com/team/images"), "{table}");
 
     // IAM has no regions, so the annotation moves nothing.
-    annotate(&cluster, ROLE, json!({"services.k8s.aws/region": "eu-west-1"})).await;
+    cluster.annotate(ROLE, json!({"services.k8s.aws/region": "eu-west-1"})).await;
     controller.terminate().await.unwrap();
     cluster.gateway().reset_calls();
     let controller = cluster.controller(&[EVERY_SECOND, SHORT_WINDOW]).await;
@@ -116,7 +116,7 @@ async fn outside_edits_are_reported_while_paused_and_then_undone(cluster: &Clust
 async fn outside_deletions_are_made_good(cluster: &Cluster) {
     // Or the controller would put back what must go first.
     for name in ALL {
-        annotate(cluster, name, json!({"keelson.dev/paused": "true"})).await;
+        cluster.annotate(name, json!({"keelson.dev/paused": "true"})).await;
         cluster
             .until(name, "to be paused", |it| it["status"]["conditions"].to_string().contains("Paused"))
             .await;
@@ -140,7 +140,7 @@ async fn outside_deletions_are_made_good(cluster: &Cluster) {
     }
     cluster.gateway().reset_calls();
     for name in ALL {
-        annotate(cluster, name, json!({"keelson.dev/paused": null})).await;
+        cluster.annotate(name, json!({"keelson.dev/paused": null})).await;
     }
     all_ready(cluster).await;
     until_in_aws(cluster, ROLE, &[POLICY_ARN, "PutObject"]).await;

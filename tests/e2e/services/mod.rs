@@ -170,7 +170,3 @@ async fn until_in_aws(cluster: &Cluster, name: Name<'_>, parts: &[&str]) {
         .await
         .unwrap();
 }
-
-async fn annotate(cluster: &Cluster, name: Name<'_>, annotations: Value) {
-    cluster.patch(name, json!({"metadata": {"annotations": annotations}})).await;
-}

@@ -62,7 +62,7 @@ async fn what_has_the_name_is_never_changed_or_deleted_unless_it_is_adopted() {
     assert_eq!((cluster.writes(), cluster.resources().await), (Vec::new(), ARNS.map(String::from).into()));
 
     for name in ALL {
-        annotate(&cluster, name, json!({ADOPTION: "adopt-or-create"})).await;
+        cluster.annotate(name, json!({ADOPTION: "adopt-or-create"})).await;
     }
     all_ready(&cluster).await;
     until_in_aws(&cluster, POLICY, &["GetObject", "keelson.dev/uid"]).await;
@@ -73,7 +73,7 @@ async fn what_has_the_name_is_never_changed_or_deleted_unless_it_is_adopted() {
         |annotations| json!({"metadata": {"annotations": annotations}, "spec": bare_spec(REPOSITORY)});
     cluster.create(second, content(json!({ADOPTION: "adopt-or-create"}))).await;
     assert!(cluster.not_ready(second, "NotOwned").await.contains("belongs to Repository default/images"));
-    annotate(&cluster, second, json!({"services.k8s.aws/region": "eu-west-1"})).await;
+    cluster.annotate(second, json!({"services.k8s.aws/region": "eu-west-1"})).await;
     cluster.ready(second).await;
     assert!(cluster.get(second).await["status"]["repositoryURI"].as_str().unwrap().contains("eu-west-1"));
 
@@ -97,7 +97,7 @@ async fn adopt_fills_in_the_spec_and_what_ack_managed_is_taken_over_with_no_writ
     let mut left = Vec::new();
     for name in ALL {
         left.push((cluster.ready(name).await, cluster.get(name).await["status"].take()));
-        annotate(&cluster, name, json!({RETAIN: "retain"})).await;
+        cluster.annotate(name, json!({RETAIN: "retain"})).await;
     }
     remove_all(&cluster).await;
 
@@ -184,7 +184,7 @@ async fn adopt_takes_one_resource_and_not_the_next_that_has_its_name() {
     assert!(cluster.not_ready(ROLE, "NotOwned").await.contains("was not made for this object"));
     assert_eq!(cluster.writes(), [""; 0]);
 
-    annotate(&cluster, ROLE, json!({ADOPTION: "adopt-or-create"})).await;
+    cluster.annotate(ROLE, json!({ADOPTION: "adopt-or-create"})).await;
     cluster.ready(ROLE).await;
     until_in_aws(&cluster, ROLE, &["ReadOnlyAccess"]).await;
 }

@@ -1,0 +1,63 @@
+//! What the tests, the benchmarks and the fault campaign all set up.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{Gateway, NODE_ROLE};
+
+/// The tag by which a [`node_class`] finds its subnets and security groups.
+pub const DISCOVERY: (&str, &str) = ("karpenter.sh/discovery", "sandbox");
+
+pub fn node_class(name: &str) -> Value {
+    let discovered = json!([{"tags": {DISCOVERY.0: DISCOVERY.1}}]);
+    let spec = json!({
+        "role": NODE_ROLE,
+        "amiSelectorTerms": [{"alias": "al2023@latest"}],
+        "subnetSelectorTerms": discovered,
+        "securityGroupSelectorTerms": discovered,
+    });
+    json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": name}, "spec": spec})
+}
+
+/// Made outside the cluster, for a [`node_class`] to find.
+pub struct NodeNetwork {
+    pub vpc: String,
+    pub group: String,
+}
+
+impl NodeNetwork {
+    /// It has the block 10.0.0.0/16, and no subnet yet.
+    pub async fn create(gateway: &Gateway) -> Result<Self> {
+        let vpc =
+            gateway.ec2("CreateVpc", &[("CidrBlock", "10.0.0.0/16")]).await?.text("vpc/vpcId").to_owned();
+        let group = [("VpcId", vpc.as_str()), ("GroupName", "nodes"), ("GroupDescription", "nodes")];
+        let group = gateway.ec2("CreateSecurityGroup", &tagged("security-group", &group)).await?;
+        Ok(Self { group: group.text("groupId").to_owned(), vpc })
+    }
+}
+
+/// Returns its ID.
+pub async fn discoverable_subnet(gateway: &Gateway, vpc: &str, zone: &str, block: &str) -> Result<String> {
+    let subnet = [("VpcId", vpc), ("AvailabilityZone", zone), ("CidrBlock", block)];
+    Ok(gateway.ec2("CreateSubnet", &tagged("subnet", &subnet)).await?.text("subnet/subnetId").to_owned())
+}
+
+fn tagged<'a>(resource_type: &'a str, parameters: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    let tag = [
+        ("TagSpecification.1.ResourceType", resource_type),
+        ("TagSpecification.1.Tag.1.Key", DISCOVERY.0),
+        ("TagSpecification.1.Tag.1.Value", DISCOVERY.1),
+    ];
+    [parameters, &tag].concat()
+}
+
+/// An object as a restore from backup creates it: with a new UID and no status.
+pub fn as_restored(mut object: Value) -> Value {
+    let kept = ["name", "annotations", "labels", "finalizers"];
+    object["metadata"]
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|key, _| kept.contains(&key.as_str())));
+    object.as_object_mut().and_then(|it| it.remove("status"));
+    object
+}
