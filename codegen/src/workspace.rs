@@ -86,7 +86,7 @@ impl Workspace {
         };
         // The files on disk may come from yet another model.
         let before = match written.resolve(&old.model, &old.sdk) {
-            Ok(service) => contracts(&[service])?,
+            Ok(service) => compat::contracts(emit::crds(&[service])),
             Err(_) => self.crds_on_disk()?,
         };
         let (upgrade, accepted) = (Upgrade::plan(written, &old, &new, &before)?, Accepted::read(&self.root)?);
@@ -100,7 +100,7 @@ impl Workspace {
     /// What brings the generated files up to date. Fails if that would break the last release.
     pub fn edits(&self, services: &[Service]) -> Result<Edits> {
         if let Some(release) = Release::read(&self.root)? {
-            release.check_kept(&contracts(services)?, &Accepted::read(&self.root)?)?;
+            release.check_kept(&compat::contracts(emit::crds(services)), &Accepted::read(&self.root)?)?;
         }
         let mut tree = emit::tree(services)?;
         tree.format_rust(&self.root)?;
@@ -109,7 +109,8 @@ impl Workspace {
 
     /// What records these CRDs as the last release. The breaks that it accepted are then history.
     pub fn release(&self, services: &[Service], version: &str) -> Result<Edits> {
-        let release = Release { version: version.to_owned(), contracts: contracts(services)? };
+        let release =
+            Release { version: version.to_owned(), contracts: compat::contracts(emit::crds(services)) };
         let mut edits = Edits::from(release.files().changes(&self.root)?);
         edits.remove(&self.root, accepted::FILE.into());
         Ok(edits)
@@ -124,12 +125,4 @@ impl Workspace {
         let crds = files.iter().map(|file| yaml::read(file));
         Ok(compat::contracts(crds.collect::<Result<Vec<_>>>()?))
     }
-}
-
-/// Those of the services' kinds, and of the kinds in `api/`.
-fn contracts(services: &[Service]) -> Result<Contracts> {
-    let generated =
-        services.iter().flat_map(|service| service.kinds.iter().map(|kind| emit::crd(service, kind)));
-    let own = keelson_api::crds().into_iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
-    Ok(compat::contracts(generated.chain(own)))
 }

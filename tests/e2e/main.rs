@@ -17,6 +17,7 @@ mod identity;
 mod lagging;
 mod layering;
 mod lease;
+mod manual;
 mod migration;
 mod network;
 mod packaging;

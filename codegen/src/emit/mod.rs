@@ -2,6 +2,7 @@
 
 mod chart;
 mod crd;
+mod crd_page;
 mod describe;
 mod health;
 mod immutable;
@@ -16,6 +17,7 @@ mod types;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 pub use self::crd::of as crd;
 use crate::names;
@@ -36,12 +38,26 @@ pub fn tree(services: &[Service]) -> Result<Tree> {
         tree.add(format!("{source}/types.rs"), types::file(service)?);
         for kind in &service.kinds {
             tree.add(format!("{source}/{}.rs", names::snake(&kind.name)), kind::file(service, kind)?);
-            tree.add(format!("{PAGES}/{}", page::file_name(kind)), page::of(service, kind)?);
+            tree.add(format!("{PAGES}/{}", page::file_name(&kind.name)), page::of(service, kind)?);
         }
     }
-    tree.add(format!("{PAGES}/README.md"), page::index(services)?);
+    let own_crds = own_crds();
+    for crd in &own_crds {
+        tree.add(format!("{PAGES}/{}", page::file_name(crd_page::kind(crd))), crd_page::of(crd)?);
+    }
+    tree.add(format!("{PAGES}/README.md"), page::index(services, &own_crds)?);
     chart::add(&mut tree, services)?;
     Ok(tree)
+}
+
+/// Those of the services' kinds, and of the kinds in `api/`.
+pub fn crds(services: &[Service]) -> impl Iterator<Item = Value> {
+    let generated = services.iter().flat_map(|service| service.kinds.iter().map(|kind| crd(service, kind)));
+    generated.chain(own_crds())
+}
+
+fn own_crds() -> Vec<Value> {
+    keelson_api::crds().into_iter().map(|crd| json!(crd)).collect()
 }
 
 fn yaml(value: &impl Serialize) -> Result<String> {

@@ -5,14 +5,10 @@ use anyhow::{Context, Result};
 use keelson_api::schema::Outline;
 use serde_json::{Value, json};
 
-use super::crd;
 use crate::resolve::Service;
 
 pub fn file(services: &[Service]) -> Result<String> {
-    let generated =
-        services.iter().flat_map(|service| service.kinds.iter().map(|kind| crd::of(service, kind)));
-    let written = keelson_api::crds().into_iter().map(|crd| json!(crd));
-    let mut lines = generated.chain(written).map(|crd| line(&crd)).collect::<Result<Vec<_>>>()?;
+    let mut lines = super::crds(services).map(|crd| line(&crd)).collect::<Result<Vec<_>>>()?;
     lines.sort();
     Ok(format!("{{\n{}\n}}\n", lines.join(",\n")))
 }

@@ -3,24 +3,33 @@
 use std::fmt::Write;
 
 use anyhow::Result;
+use serde_json::Value;
 
-use super::{NOTICE, describe};
+use super::{NOTICE, crd_page, describe};
 use crate::names;
 use crate::resolve::{Kind, Service, Source, Type};
 
-pub fn file_name(kind: &Kind) -> String {
-    format!("{}.md", names::snake(&kind.name).replace('_', "-"))
+pub fn file_name(kind: &str) -> String {
+    format!("{}.md", names::snake(kind).replace('_', "-"))
 }
 
-pub fn index(services: &[Service]) -> Result<String> {
+pub fn index(services: &[Service], own_crds: &[Value]) -> Result<String> {
     let mut page = format!(
-        "<!-- {NOTICE} -->\n\n# Kinds\n\n[AWS resources](../resources.md) says what holds for all of them.\n"
+        "<!-- {NOTICE} -->\n\n# Kinds\n\n[AWS resources](../resources.md) says what holds for the kinds of every service.\n"
     );
     for service in services {
         writeln!(page, "\n## {}/{}\n\n| Kind | Is |\n|---|---|", service.group, service.version)?;
         for kind in &service.kinds {
-            writeln!(page, "| [{}]({}) | {} |", kind.name, file_name(kind), kind.description)?;
+            writeln!(page, "| [{}]({}) | {} |", kind.name, file_name(&kind.name), kind.description)?;
         }
+    }
+    writeln!(
+        page,
+        "\n## The autoscaler's kinds, and those that all services share\n\n| Kind | In | Is |\n|---|---|---|"
+    )?;
+    for crd in own_crds {
+        let (kind, version) = (crd_page::kind(crd), crd_page::api_version(crd));
+        writeln!(page, "| [{kind}]({}) | {version} | {} |", file_name(kind), crd_page::description(crd))?;
     }
     Ok(page)
 }
@@ -89,7 +98,7 @@ pub fn of(service: &Service, kind: &Kind) -> Result<String> {
     Ok(page)
 }
 
-fn table(page: &mut String, rows: impl IntoIterator<Item = (String, String, String)>) -> Result<()> {
+pub fn table(page: &mut String, rows: impl IntoIterator<Item = (String, String, String)>) -> Result<()> {
     writeln!(page, "| Field | Type | Meaning |\n|---|---|---|")?;
     for (name, r#type, about) in rows {
         let about = about.replace("See <", "[Reference](").replace(">.", ")").replace('|', "\\|");

@@ -45,11 +45,11 @@ async fn the_controller_takes_every_flag_that_values_can_give_it() {
     assert!(!shadow.contains("kind: CustomResourceDefinition") && shadow.contains("- --shadow"));
     let arguments = arguments + "\"--shadow";
     let help = cluster.command(KEELSON).args(["run", "--help"]).run().await.unwrap();
-    let manual = include_str!("../../../docs/install.md");
+    let manual = include_str!("../../../docs/configuration.md");
     let first_words = help.lines().filter_map(|line| line.trim().split([' ', '[']).next());
     for flag in first_words.filter(|word| word.starts_with("--")) {
         assert!(arguments.contains(&format!("\"{flag}")), "no value gives {flag}: {arguments}");
-        assert!(manual.contains(&format!("`{flag}`")), "docs/install.md lacks {flag}");
+        assert!(manual.contains(&format!("`{flag}`")), "docs/configuration.md lacks {flag}");
     }
 
     let object = (&vpc::KIND, "kept");

@@ -1,0 +1,35 @@
+# Spot while EC2 has any, and on demand when it has none. Such nodes go back to spot as they are consolidated.
+# The more types a pool allows, the rarer that is. On EKS, set `settings.interruptionQueue` too.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: spot}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      requirements:
+        - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
+        - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [c, m, r]}
+        - {key: karpenter.k8s.aws/instance-generation, operator: Gt, values: ["4"]}
+  limits:
+    cpu: 100
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: spot, namespace: default}
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: spot}
+  template:
+    metadata:
+      labels: {app: spot}
+    spec:
+      nodeSelector: {karpenter.sh/nodepool: spot}
+      containers:
+        - name: main
+          image: busybox
+          command: [sleep, infinity]
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
