@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use crate::arena::Arena;
 use crate::objects::{CLAIMS, CLASSES, DEPLOYMENTS, NODES, POOLS, condition, is_ready, name, text};
+use crate::referee;
 use crate::replicas::RESYNC;
 use crate::stage::Scenery;
 use crate::world::{BLOCKS, KINDS, Object, World};
@@ -113,6 +114,9 @@ async fn of_nodes(arena: &Arena) -> Result<Vec<(String, String)>> {
     }
     let (claims, classes) = (arena.list(CLAIMS).await?, arena.list(CLASSES).await?);
     claims.iter().chain(&classes).chain(&arena.list(POOLS).await?).try_for_each(ensure_ready)?;
+    if let Some(foul) = referee::cores_over_limit(claims.iter().collect()) {
+        bail!(foul);
+    }
     for node in arena.list(NODES).await?.iter().filter(|node| name(node) != keelson_sandbox::SYSTEM_NODE) {
         ensure!(
             claims.iter().any(|it| it["status"]["nodeName"] == name(node)),

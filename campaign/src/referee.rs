@@ -169,8 +169,12 @@ fn under_protected_pod(deleted: &str, claims: &[Value], pods: &[Value]) -> Optio
 /// The nodes of a move make room for their replacements.
 fn over_limit(claims: &[Value]) -> Option<String> {
     let is_replacement = |claim: &Value| !claim["metadata"]["annotations"]["keelson.dev/replaces"].is_null();
-    let staying: Vec<_> =
-        claims.iter().filter(|it| !is_deleting(it) && !is_disrupted(it) && !is_replacement(it)).collect();
+    cores_over_limit(
+        claims.iter().filter(|it| !is_deleting(it) && !is_disrupted(it) && !is_replacement(it)).collect(),
+    )
+}
+
+pub fn cores_over_limit(staying: Vec<&Value>) -> Option<String> {
     let cores: u32 =
         staying.iter().filter_map(|it| text(&it["status"]["capacity"]["cpu"]).parse::<u32>().ok()).sum();
     let names = Vec::from_iter(staying.into_iter().map(name));

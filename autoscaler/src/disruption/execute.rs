@@ -184,7 +184,7 @@ fn replacements_ready(shared: &Shared, order: &Order) -> Result<Price, Fault> {
 async fn commit(shared: &Shared, order: &Order) -> Result<(), Fault> {
     shared.cluster().moves.update(order.id, |progress| progress.stage = Stage::Leading);
     for (place, source) in order.sources.iter().enumerate() {
-        match delete(shared, source).await {
+        match if place == 0 { delete(shared, source).await } else { insist(shared, source).await } {
             Ok(()) => {}
             Err(fault) if place == 0 => {
                 shared.cluster().moves.update(order.id, |progress| progress.stage = Stage::Preparing);
@@ -238,6 +238,17 @@ async fn commit(shared: &Shared, order: &Order) -> Result<(), Fault> {
     Ok(())
 }
 
+/// For a move that has begun. A node that stayed would leave its pool with both it and its replacement.
+async fn insist(shared: &Shared, source: &Source) -> Result<(), Fault> {
+    for _ in 0..3 {
+        match delete(shared, source).await {
+            Err(fault) if fault.passing => sleep(POLL).await,
+            outcome => return outcome,
+        }
+    }
+    delete(shared, source).await
+}
+
 /// The deletion names the version that was last judged, so it fails if the claim has been annotated since.
 async fn delete(shared: &Shared, source: &Source) -> Result<(), Fault> {
     let name = source.claim.name_any();
@@ -249,11 +260,6 @@ async fn delete(shared: &Shared, source: &Source) -> Result<(), Fault> {
         match shared.retire(&claim).await {
             Err(error) if error.is_conflict() && retries.next().is_some() => {
                 latest = shared.read_afresh(&name).await?
-            }
-            // Giving up would waste the replacements, or leave them beside nodes that they were to replace.
-            Err(error) if error.status.is_none_or(|status| status >= 500) && retries.next().is_some() => {
-                sleep(POLL).await;
-                latest = shared.read_afresh(&name).await.unwrap_or(Some(claim));
             }
             outcome => return Ok(outcome?),
         }

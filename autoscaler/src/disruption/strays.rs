@@ -1,16 +1,18 @@
 //! Undoes what no move in hand accounts for: that of a move which was called off, or cut short by a restart.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
-use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types, label, taint};
+use keelson_api::karpenter::{DisruptionReason, NodeClaim, NodePool};
 use kube::{Resource, ResourceExt};
 
-use super::{AT_ONCE, guards, report_failure, surge};
+use super::budgets::Room;
+use super::{AT_ONCE, guards, halts, report_failure, review, surge};
 use crate::claim::EXCLUDED_FOR_DRAIN;
 use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, Surge, pods_on_node_afresh};
 use crate::fault::Fault;
@@ -36,7 +38,7 @@ pub enum Stray {
 }
 
 pub async fn sweep(shared: &Shared) {
-    let strays = find(&shared.cluster(), Timestamp::now());
+    let strays = find_now(shared);
     let undoing = futures::stream::iter(strays);
     undoing
         .for_each_concurrent(AT_ONCE, |stray| async move { report_failure(undo(shared, stray).await) })
@@ -78,7 +80,14 @@ fn surged(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
         .filter(|pod| matches!(pod.surge.as_deref(), Some(Surge::Begun { .. })) && pod.is_workload())
 }
 
-pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
+fn find_now(shared: &Shared) -> Vec<Stray> {
+    let (cluster, now) = (shared.cluster(), Timestamp::now());
+    let halt = halts::of_cluster(&cluster, &shared.catalogue.market(), &shared.context.namespace, now).err();
+    find(&cluster, halt.as_ref(), now)
+}
+
+/// `halt` is what stops disruption in the whole cluster.
+pub fn find(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Vec<Stray> {
     let (sources, destinations) = (cluster.moves.sources(), cluster.moves.destinations());
     let is_going = |claim: &NodeClaim| claim.is_deleting() || sources.contains(claim.target_name().as_str());
     let stays = |pod: &&Arc<Pod>| {
@@ -87,6 +96,7 @@ pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
     };
     let mut strays: Vec<_> = surged(cluster).filter(stays).cloned().map(Stray::Surge).collect();
     let (awaited, has_surges) = (cluster.nominations.targets(), !strays.is_empty());
+    let mut excess = Vec::new();
     for claim in cluster.own_claims().filter(|claim| !is_going(claim)) {
         let (name, node) = (claim.target_name(), cluster.nodes_of(claim).pop());
         let is_tainted = node
@@ -110,17 +120,43 @@ pub fn find(cluster: &Cluster, now: Timestamp) -> Vec<Stray> {
         let is_used = awaited.contains(name.as_str()) || pods.iter().any(|pod| pod.is_workload());
         let is_protected = guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
         let may_go = !is_protected && cluster.nominations.is_complete;
-        if replaced.split(',').any(|name| cluster.claims.get(name).is_none_or(|it| it.is_deleting())) {
+        let is_gone = |name| match cluster.claims.get(name) {
+            Some(source) => source.is_deleting(),
+            None => cluster.claims.uid(name).is_none(),
+        };
+        if replaced.split(',').all(is_gone) {
             strays.push(Stray::Successor(claim.clone()));
         } else if node_pool::passes_limits(cluster, claim.pool(), |claim| !is_going(claim)) {
-            strays.extend((may_go && !has_surges).then(|| Stray::Excess(claim.clone())));
-        } else if is_adopted {
+            let workload = pods.iter().filter(|pod| pod.is_workload()).count();
+            excess.extend((may_go && !has_surges).then_some((workload, claim)));
+        } else if is_adopted || replaced.split(',').any(is_gone) {
             strays.push(Stray::Successor(claim.clone()));
         } else if may_go && !is_used {
             strays.push(Stray::Replacement(claim.clone()));
         }
     }
+    strays.extend(first_to_go(cluster, excess, halt, now));
     strays
+}
+
+/// One for each pool, with the fewest pods, since that may be enough. Evicting them is a disruption like any other.
+fn first_to_go(
+    cluster: &Cluster,
+    mut excess: Vec<(usize, &Arc<NodeClaim>)>,
+    halt: Option<&Fault>,
+    now: Timestamp,
+) -> Vec<Stray> {
+    excess.sort_by_key(|(workload, claim)| (claim.pool(), *workload));
+    excess.dedup_by_key(|(_, claim)| claim.pool());
+    let rooms = LazyCell::new(|| review::review(cluster, halt, now).rooms);
+    let has_room = |pool: &str| {
+        rooms.get(pool).is_some_and(|room: &Room| room.quota(DisruptionReason::Underutilized).free > 0)
+    };
+    let stray = |(workload, claim): (usize, &Arc<NodeClaim>)| match workload {
+        0 => Some(Stray::Replacement(claim.clone())),
+        _ => has_room(claim.pool()).then(|| Stray::Excess(claim.clone())),
+    };
+    excess.into_iter().filter_map(stray).collect()
 }
 
 async fn undo(shared: &Shared, stray: Stray) -> Result<(), Fault> {
@@ -144,12 +180,25 @@ async fn undo(shared: &Shared, stray: Stray) -> Result<(), Fault> {
             }
             dismiss(shared, &claim).await?;
         }
-        Stray::Excess(claim) => dismiss(shared, &claim).await?,
+        Stray::Excess(claim) if is_excess_afresh(shared, &claim).await? => dismiss(shared, &claim).await?,
+        Stray::Excess(_) => {}
         Stray::Successor(claim) => {
             drop(shared.edit(&claim, |it| drop(it.annotations_mut().remove(annotation::REPLACES))).await?)
         }
     }
     Ok(())
+}
+
+async fn is_excess_afresh(shared: &Shared, claim: &Arc<NodeClaim>) -> Result<bool, Fault> {
+    shared.read_afresh::<NodePool>(claim.pool()).await?;
+    // Their deletion may have gone through without a reply.
+    for source in claim.annotation(annotation::REPLACES).unwrap_or_default().split(',') {
+        shared.read_afresh::<NodeClaim>(source).await?;
+    }
+    let Some(node) = shared.cluster().nodes_of(claim).pop() else { return Ok(false) };
+    let pods = pods_on_node_afresh(shared, &node.name_any()).await?;
+    Ok(!guards::is_protected(claim, &node, &pods, Timestamp::now())
+        && find_now(shared).contains(&Stray::Excess(claim.clone())))
 }
 
 async fn dismiss(shared: &Shared, claim: &NodeClaim) -> Result<(), Fault> {

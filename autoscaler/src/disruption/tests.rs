@@ -364,31 +364,54 @@ fn what_a_restart_cut_short_is_undone_unless_its_drain_has_begun() {
         let kind = |stray: strays::Stray| {
             format!("{stray:?}").chars().take_while(char::is_ascii_alphabetic).collect::<String>()
         };
-        strays::find(&cluster, at(0)).into_iter().map(kind).collect::<Vec<_>>()
+        strays::find(&cluster, None, at(0)).into_iter().map(kind).collect::<Vec<_>>()
     };
     assert_eq!(strays(json!({}), false), ["Surge", "Marks", "Replacement"]);
     assert_eq!(strays(json!({}), true), ["Surge", "Marks"]);
     assert_eq!(strays(json!({"metadata": {"deletionTimestamp": at(0)}}), false), ["Successor"]);
 }
 
-#[test]
-fn pods_do_not_keep_a_replacement_that_takes_its_pool_past_the_limits_unless_they_are_protected() {
-    let strays = |most_nodes: &str, pod: Value| {
-        let mut cluster = busy(json!({}), json!({}));
-        put(&mut cluster, fixture::pool_with(json!({"limits": {"nodes": most_nodes}})));
+/// The replacements of `n0` in a pool of at most so many nodes, each with the pod that has come to it, if any.
+fn strays_within(
+    most: &str,
+    budget: &str,
+    halt: Option<Fault>,
+    replacements: &[Option<Value>],
+) -> Vec<String> {
+    let mut cluster = busy(json!({}), json!({}));
+    let disruption = json!({"consolidateAfter": "0s", "budgets": [{"nodes": budget}]});
+    put(&mut cluster, fixture::pool_with(json!({"limits": {"nodes": most}, "disruption": disruption})));
+    for (number, pod) in replacements.iter().enumerate() {
+        let name = format!("new{number}");
         let replacing = json!({"metadata": {"annotations": {annotation::REPLACES: "n0"}}});
-        put(&mut cluster, fixture::claim("new", &RUNNING, replacing));
-        put(&mut cluster, fixture::node("new", json!({})));
+        put(&mut cluster, fixture::claim(&name, &RUNNING, replacing));
+        put(&mut cluster, fixture::node(&name, json!({})));
         let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        put(
-            &mut cluster,
-            fixture::k8s_pod("other", merged(json!({"spec": {"nodeName": "new"}, "status": ready}), pod)),
-        );
-        strays::find(&cluster, at(600))
+        if let Some(pod) = pod.clone() {
+            put(
+                &mut cluster,
+                fixture::k8s_pod(&name, merged(json!({"spec": {"nodeName": name}, "status": ready}), pod)),
+            );
+        }
+    }
+    let named = |stray| match stray {
+        strays::Stray::Successor(claim) => format!("keep {}", claim.metadata.name.as_ref().unwrap()),
+        strays::Stray::Replacement(claim) => format!("remove {}", claim.metadata.name.as_ref().unwrap()),
+        strays::Stray::Excess(claim) => format!("drain {}", claim.metadata.name.as_ref().unwrap()),
+        other => panic!("{other:?}"),
     };
-    assert!(matches!(strays("2", json!({}))[..], [strays::Stray::Successor(_)]));
-    assert!(matches!(strays("1", json!({}))[..], [strays::Stray::Excess(_)]));
-    assert_eq!(strays("1", protected()), []);
+    strays::find(&cluster, halt.as_ref(), at(600)).into_iter().map(named).collect()
+}
+
+#[test]
+fn replacements_beyond_the_limits_go_one_by_one_and_their_pods_only_when_disruption_may() {
+    let (used, pause) = (|| Some(json!({})), Some(halts::paused_by("a", "b")));
+    assert_eq!(strays_within("2", "1", None, &[used()]), ["keep new0"]);
+    assert_eq!(strays_within("1", "1", None, &[used(), used()]), ["drain new0"]);
+    assert_eq!(strays_within("2", "0", pause.clone(), &[used(), None]), ["remove new1"]);
+    assert_eq!(strays_within("1", "0", None, &[used()]), [""; 0]);
+    assert_eq!(strays_within("1", "1", pause, &[used()]), [""; 0]);
+    assert_eq!(strays_within("1", "1", None, &[Some(protected())]), [""; 0]);
 }
 
 #[test]

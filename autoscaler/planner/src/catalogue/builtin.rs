@@ -58,9 +58,8 @@ pub fn read_prices(table: &str) -> Result<BTreeMap<String, Price>, String> {
     let mut reader = ReaderBuilder::new();
     let reader = reader.has_headers(false).flexible(true).trim(Trim::All).from_reader(table.as_bytes());
     let rows: Vec<_> = reader.into_records().collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-    let rows = rows.iter().filter(|row| row.len() > 1 || !row.as_slice().is_empty());
-    let mut lines = rows.map(|row| (Vec::from_iter(row), line_of(table, row)));
-    let (header, _) = lines.next().unwrap_or_default();
+    let mut rows = rows.iter().filter(|row| row.len() > 1 || !row.as_slice().is_empty());
+    let header = Vec::from_iter(rows.next().into_iter().flatten());
     let column = |wanted: &str| {
         header
             .iter()
@@ -68,17 +67,18 @@ pub fn read_prices(table: &str) -> Result<BTreeMap<String, Price>, String> {
             .ok_or(format!("its first line names no column {wanted}"))
     };
     let (name, price, mut prices) = (column("name")?, column("usd_per_hour")?, BTreeMap::new());
-    for (cells, number) in lines {
-        if cells.len() != header.len() {
-            return Err(format!(
-                "line {number} has {} cells, and the first has {}",
-                cells.len(),
-                header.len()
-            ));
+    for row in rows {
+        let refuse = |why: String| format!("line {}{why}", line_of(table, row));
+        // Such a cell would swallow the rows after it.
+        if row.as_slice().contains('\n') {
+            return Err(refuse(" has a quote that it does not close".to_owned()));
         }
-        let parsed = cells[price].parse().map_err(|error| format!("line {number}: {error}"))?;
-        if prices.insert(cells[name].to_owned(), parsed).is_some() {
-            return Err(format!("line {number} lists {} again", cells[name]));
+        if row.len() != header.len() {
+            return Err(refuse(format!(" has {} cells, and the first has {}", row.len(), header.len())));
+        }
+        let parsed = row[price].parse().map_err(|error| refuse(format!(": {error}")))?;
+        if prices.insert(row[name].to_owned(), parsed).is_some() {
+            return Err(refuse(format!(" lists {} again", &row[name])));
         }
     }
     if prices.is_empty() { Err("it lists no price".to_owned()) } else { Ok(prices) }
@@ -152,6 +152,7 @@ mod tests {
         );
         for (table, why) in [
             ("name,usd_per_hour\r\n\r\n \r\n\r\nb", "line 5 has 1 cells"),
+            ("name,usd_per_hour,note\na,1,\"x\nb,2,y", "line 2 has a quote"),
             ("", "its first line names no column name"),
             ("name,usd_per_hour", "it lists no price"),
             ("name,usd_per_hour\na,1\nb", "line 3 has 1 cells"),

@@ -1,5 +1,6 @@
 //! A pod, cut down to what scheduling needs.
 
+mod limits;
 mod ports;
 pub(crate) mod selection;
 mod selector;
@@ -129,7 +130,9 @@ impl Shape {
         spec: &core::PodSpec,
         status: Option<&core::PodStatus>,
     ) -> Self {
-        let mut unsupported = unsupported::constraints(spec);
+        let (spec, mut unsupported) = limits::within(spec);
+        let spec = &*spec;
+        unsupported.extend(unsupported::constraints(spec));
         let rules = topology::Reader { namespace, labels, spec };
         let requests = size::requests(spec, status).unwrap_or_else(|unreadable| {
             unsupported.push(unreadable);
@@ -166,7 +169,7 @@ impl Shape {
 }
 
 impl Unsupported {
-    fn because(field: impl Into<String>, why: &str) -> Self {
+    pub(crate) fn because(field: impl Into<String>, why: &str) -> Self {
         Self { field: field.into(), problem: format!("is not supported: {why}"), is_invalid: false }
     }
 

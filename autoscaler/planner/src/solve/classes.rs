@@ -7,11 +7,15 @@ use std::sync::Arc;
 use super::groups::Groups;
 use crate::daemon::DaemonSet;
 use crate::plan::Unschedulable;
-use crate::pod::{Pod, Shape};
+use crate::pod::{Pod, Shape, Unsupported};
 use crate::reason::Reason;
 use crate::resources::{CPU, MEMORY, PODS};
 use crate::snapshot::Snapshot;
 use crate::storage::VolumeNeeds;
+
+/// Each resource is a number for every offer and node. Beyond this many, made-up ones are refused without a
+/// reason for each pool.
+const MANY_RESOURCES: usize = 32;
 
 pub(super) struct Class<'a> {
     pub shape: &'a Shape,
@@ -101,11 +105,10 @@ pub(super) fn classify<'a>(
     }
     classes.sort_by_cached_key(|class| Reverse([CPU, MEMORY].map(|name| class.shape.requests.get(name))));
 
-    let requested: BTreeSet<_> = classes
-        .iter()
-        .flat_map(|class| class.shape.requests.iter().map(|(name, _)| name))
-        .chain([PODS])
-        .collect();
+    if requested(&classes).len() > MANY_RESOURCES {
+        hopeless.extend(take_unsupplied(snapshot, &mut classes));
+    }
+    let requested = requested(&classes);
     let attached: BTreeSet<_> =
         classes.iter().flat_map(|class| class.traits.volumes.attachments.keys().cloned()).collect();
     let dimensions: Vec<_> = (requested.into_iter().map(|name| Dimension::Resource(name.to_owned())))
@@ -121,6 +124,30 @@ pub(super) fn classify<'a>(
         class.size = dimensions.iter().map(amount).collect();
     }
     Classes { classes, dimensions, hopeless }
+}
+
+fn requested<'a>(classes: &[Class<'a>]) -> BTreeSet<&'a str> {
+    classes.iter().flat_map(|class| class.shape.requests.iter().map(|(name, _)| name)).chain([PODS]).collect()
+}
+
+/// Takes out the pods that ask for a resource which nothing has.
+fn take_unsupplied(snapshot: &Snapshot, classes: &mut Vec<Class<'_>>) -> Vec<Unschedulable> {
+    let types = snapshot.pools.iter().flat_map(|pool| pool.instance_types.iter()).map(|it| &it.allocatable);
+    let rooms = types.chain(snapshot.nodes.iter().map(|node| &node.allocatable));
+    let supplied: BTreeSet<_> = rooms.flat_map(|room| room.iter().map(|(name, _)| name)).collect();
+    let mut taken = Vec::new();
+    classes.retain(|class| {
+        let Some((name, _)) = class.shape.requests.iter().find(|(name, _)| !supplied.contains(name)) else {
+            return true;
+        };
+        let why = Unsupported::because(format!("the resource {name}"), "no node or instance type has it");
+        let reason = Reason::Unsupported(vec![why]);
+        taken.extend(
+            class.pods.iter().map(|pod| Unschedulable { pod: pod.key.clone(), reason: reason.clone() }),
+        );
+        false
+    });
+    taken
 }
 
 fn traits_of<'a>(

@@ -54,7 +54,9 @@ impl<'a> Groups<'a> {
         let mut groups = Self::default();
         let mut ports = BTreeSet::new();
         let mut seen = HashSet::new();
-        for shape in pending.iter().map(|pod| &pod.shape).filter(|shape| seen.insert(Arc::as_ptr(shape))) {
+        // A pod that will get no node must not bind others.
+        let plannable = pending.iter().map(|pod| &pod.shape).filter(|shape| shape.unsupported.is_empty());
+        for shape in plannable.filter(|shape| seen.insert(Arc::as_ptr(shape))) {
             let preferred = shape
                 .preferences
                 .iter()

@@ -6,6 +6,7 @@ mod checker;
 mod clusters;
 mod existing;
 mod fixtures;
+mod limits;
 mod moves;
 mod pods;
 mod pools;
