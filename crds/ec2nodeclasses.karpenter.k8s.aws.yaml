@@ -526,10 +526,12 @@ spec:
                 items:
                   properties:
                     deprecated:
+                      description: Whether its owner has deprecated it.
                       type: boolean
                     id:
                       type: string
                     name:
+                      description: Its name in EC2.
                       type: string
                     requirements:
                       description: The instance types that the image suits.
@@ -541,6 +543,7 @@ spec:
                           operator:
                             type: string
                           values:
+                            description: The values to compare with.
                             items:
                               type: string
                             type: array
@@ -577,6 +580,7 @@ spec:
                     instanceType:
                       type: string
                     interruptible:
+                      description: Whether EC2 may take the capacity back.
                       type: boolean
                     ownerID:
                       type: string
@@ -646,6 +650,7 @@ spec:
                     id:
                       type: string
                     name:
+                      description: Its name in EC2.
                       type: string
                   required:
                   - id
@@ -660,6 +665,7 @@ spec:
                     zone:
                       type: string
                     zoneID:
+                      description: The zone's ID, which is the same in every account.
                       type: string
                   required:
                   - id

@@ -98,7 +98,7 @@ Resources:
       PrincipalArn: !GetAtt NodeRole.Arn
       Type: EC2_LINUX
 
-  # The controller does not read this queue yet, so its role has no right to it.
+  # Give its name to the chart as settings.interruptionQueue.
   InterruptionQueue:
     Type: AWS::SQS::Queue
     DeletionPolicy: Delete

@@ -1,5 +1,5 @@
 # Names follow the charts of ACK's EC2 controller and, under `settings`, of Karpenter.
-# A null leaves the choice to the controller. docs/install.md has its defaults.
+# A null leaves the choice to the controller. docs/configuration.md has its defaults.
 
 # What runs, and gets CRDs and RBAC. Every other AWS service, such as `ecr`, is off until it is set to true.
 # reconcile.resources narrows the services to single kinds.
@@ -187,7 +187,7 @@ deployment:
   extraVolumes: []
   extraVolumeMounts: []
 
-# docs/install.md has the measurements. A CPU limit could delay the lease's renewal, so there is none.
+# docs/configuration.md has the measurements. A CPU limit could delay the lease's renewal, so there is none.
 resources:
   requests:
     cpu: 100m

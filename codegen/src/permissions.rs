@@ -1,5 +1,5 @@
 //! What IAM asks for a kind: the action of each call, and the `permissions` of its service.
-//! docs/iam.md describes their format.
+//! docs/overrides.md describes their format.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,7 +1,7 @@
 # Bottlerocket nodes, which need a class of their own. It shares the security group of class.yaml.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
-metadata: {name: bottlerocket}
+metadata: {name: example-bottlerocket}
 spec:
   # The sandbox's role. On EKS, the stack makes KeelsonNodeRole-<cluster>.
   role: KeelsonNodeRole
@@ -27,11 +27,11 @@ spec:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: bottlerocket}
+metadata: {name: example-bottlerocket}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: bottlerocket}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-bottlerocket}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
@@ -42,16 +42,16 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: bottlerocket, namespace: default}
+metadata: {name: example-bottlerocket, namespace: default}
 spec:
   replicas: 3
   selector:
-    matchLabels: {app: bottlerocket}
+    matchLabels: {app: example-bottlerocket}
   template:
     metadata:
-      labels: {app: bottlerocket}
+      labels: {app: example-bottlerocket}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: bottlerocket}
+      nodeSelector: {karpenter.sh/nodepool: example-bottlerocket}
       containers:
         - name: main
           image: busybox

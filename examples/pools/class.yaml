@@ -1,8 +1,8 @@
 # What the nodes of the pools in this folder are made of. They run in the private subnets of examples/network.
-# On EKS, add the cluster's own security group, by `securityGroupSelectorTerms`.
+# On EKS, nodes go in the cluster's own VPC instead: docs/first-pool.md says what to change.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
-metadata: {name: production}
+metadata: {name: example-al2023}
 spec:
   # The sandbox's role. On EKS, the stack makes KeelsonNodeRole-<cluster>.
   role: KeelsonNodeRole

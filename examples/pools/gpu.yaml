@@ -2,11 +2,11 @@
 # A node reports its GPUs only once NVIDIA's device plugin runs on it, so install that first.
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: gpu}
+metadata: {name: example-gpu}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-al2023}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
@@ -24,16 +24,16 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: gpu, namespace: default}
+metadata: {name: example-gpu, namespace: default}
 spec:
   replicas: 1
   selector:
-    matchLabels: {app: gpu}
+    matchLabels: {app: example-gpu}
   template:
     metadata:
-      labels: {app: gpu}
+      labels: {app: example-gpu}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: gpu}
+      nodeSelector: {karpenter.sh/nodepool: example-gpu}
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists}
       containers:

@@ -1,11 +1,11 @@
 # Graviton nodes. The class's alias gives them its arm64 image. The taint keeps off pods whose own images are amd64 only.
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: graviton}
+metadata: {name: example-graviton}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-al2023}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [arm64]}
@@ -18,14 +18,14 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: graviton, namespace: default}
+metadata: {name: example-graviton, namespace: default}
 spec:
   replicas: 3
   selector:
-    matchLabels: {app: graviton}
+    matchLabels: {app: example-graviton}
   template:
     metadata:
-      labels: {app: graviton}
+      labels: {app: example-graviton}
     spec:
       nodeSelector: {kubernetes.io/arch: arm64}
       tolerations:

@@ -1,11 +1,11 @@
 # Pods are moved only at night. Empty nodes go at any time.
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: night-budgets}
+metadata: {name: example-night-budgets}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-al2023}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
@@ -23,16 +23,16 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: night-budgets, namespace: default}
+metadata: {name: example-night-budgets, namespace: default}
 spec:
   replicas: 3
   selector:
-    matchLabels: {app: night-budgets}
+    matchLabels: {app: example-night-budgets}
   template:
     metadata:
-      labels: {app: night-budgets}
+      labels: {app: example-night-budgets}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: night-budgets}
+      nodeSelector: {karpenter.sh/nodepool: example-night-budgets}
       containers:
         - name: main
           image: busybox

@@ -2,11 +2,11 @@
 # The more types a pool allows, the rarer that is. On EKS, set `settings.interruptionQueue` too.
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: spot}
+metadata: {name: example-spot}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-al2023}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
@@ -17,16 +17,16 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: spot, namespace: default}
+metadata: {name: example-spot, namespace: default}
 spec:
   replicas: 3
   selector:
-    matchLabels: {app: spot}
+    matchLabels: {app: example-spot}
   template:
     metadata:
-      labels: {app: spot}
+      labels: {app: example-spot}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: spot}
+      nodeSelector: {karpenter.sh/nodepool: example-spot}
       containers:
         - name: main
           image: busybox

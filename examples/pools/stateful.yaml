@@ -1,11 +1,11 @@
 # Pods with EBS volumes, which need the EBS CSI driver. A pod's next node is launched in the zone of its volume.
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: stateful}
+metadata: {name: example-stateful}
 spec:
   template:
     spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: production}
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: example-al2023}
       requirements:
         - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
         - {key: kubernetes.io/arch, operator: In, values: [amd64]}
@@ -23,7 +23,7 @@ spec:
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
-metadata: {name: stateful}
+metadata: {name: example-stateful}
 provisioner: ebs.csi.aws.com
 # The volume is made in the zone of the pod's first node.
 volumeBindingMode: WaitForFirstConsumer
@@ -31,17 +31,17 @@ parameters: {type: gp3, encrypted: "true"}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
-metadata: {name: stateful, namespace: default}
+metadata: {name: example-stateful, namespace: default}
 spec:
-  serviceName: stateful
+  serviceName: example-stateful
   replicas: 1
   selector:
-    matchLabels: {app: stateful}
+    matchLabels: {app: example-stateful}
   template:
     metadata:
-      labels: {app: stateful}
+      labels: {app: example-stateful}
     spec:
-      nodeSelector: {karpenter.sh/nodepool: stateful}
+      nodeSelector: {karpenter.sh/nodepool: example-stateful}
       containers:
         - name: main
           image: busybox
@@ -53,7 +53,7 @@ spec:
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
-        storageClassName: stateful
+        storageClassName: example-stateful
         accessModes: [ReadWriteOnce]
         resources:
           requests: {storage: 10Gi}

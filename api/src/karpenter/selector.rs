@@ -128,6 +128,7 @@ pub struct PlacementGroupSelector {
 pub struct SelectedSubnet {
     pub id: String,
     pub zone: String,
+    /// The zone's ID, which is the same in every account.
     #[serde(rename = "zoneID", skip_serializing_if = "Option::is_none")]
     pub zone_id: Option<String>,
 }
@@ -135,6 +136,7 @@ pub struct SelectedSubnet {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SelectedSecurityGroup {
     pub id: String,
+    /// Its name in EC2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
 }
@@ -142,8 +144,10 @@ pub struct SelectedSecurityGroup {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SelectedAmi {
     pub id: String,
+    /// Its name in EC2.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// Whether its owner has deprecated it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deprecated: bool,
     /// The instance types that the image suits.
@@ -157,6 +161,7 @@ pub struct SelectedAmi {
 struct AmiRequirement {
     key: String,
     operator: String,
+    /// The values to compare with.
     values: Option<Vec<String>>,
 }
 
@@ -175,6 +180,7 @@ pub struct SelectedCapacityReservation {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("enum" = ["default", "capacity-block"], "default" = "default"))]
     pub reservation_type: Option<String>,
+    /// Whether EC2 may take the capacity back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interruptible: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]

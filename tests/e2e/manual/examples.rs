@@ -23,7 +23,8 @@ async fn kubectl_on(cluster: &Cluster, verb: &str, example: &str) {
 /// Returns the claims that the example's pods run on.
 async fn run_pool(fleet: &Fleet, name: &str, pods: usize) -> Vec<Value> {
     kubectl_on(fleet, "apply", &format!("pools/{name}.yaml")).await;
-    let claims = fleet.running(name, pods).await;
+    let name = format!("example-{name}");
+    let claims = fleet.running(&name, pods).await;
     assert!(claims.iter().all(|claim| label(claim, "karpenter.sh/nodepool") == name), "{claims:?}");
     claims
 }
@@ -33,7 +34,7 @@ async fn each_pool_gets_the_nodes_that_it_describes() {
     let fleet = &super::installed().await;
     kubectl_on(fleet, "apply", "network").await;
     kubectl_on(fleet, "apply", "pools/class.yaml").await;
-    fleet.until_condition(CLASSES, "production", ("Ready", "True"), "").await;
+    fleet.until_condition(CLASSES, "example-al2023", ("Ready", "True"), "").await;
     tokio::join!(
         spot_falls_back(fleet),
         graviton_gets_its_image(fleet),
@@ -80,18 +81,22 @@ async fn pods_spread_over_three_zones(fleet: &Fleet) {
 async fn a_pod_follows_its_volume(fleet: &Fleet) {
     kubectl_on(fleet, "apply", "pools/stateful.yaml").await;
     let chosen = async || {
-        annotation(&fleet.get(VOLUME_CLAIMS, "data-stateful-0").await, "volume.kubernetes.io/selected-node")
+        annotation(
+            &fleet.get(VOLUME_CLAIMS, "data-example-stateful-0").await,
+            "volume.kubernetes.io/selected-node",
+        )
     };
     let node = wait_for("the scheduler's choice", chosen, |node| !node.is_empty()).await.unwrap();
     let zone = label(&fleet.get(NODES, &node).await, ZONE);
     let [volume, _] = bound_volume("data", (ZONE, &zone));
-    let claim = json!({"namespace": "default", "name": "data-stateful-0"});
-    let spec = json!({"capacity": {"storage": "10Gi"}, "storageClassName": "stateful", "claimRef": claim});
+    let claim = json!({"namespace": "default", "name": "data-example-stateful-0"});
+    let spec =
+        json!({"capacity": {"storage": "10Gi"}, "storageClassName": "example-stateful", "claimRef": claim});
     fleet.put([merged(volume, json!({"spec": spec}))]).await;
-    let first = fleet.running("stateful", 1).await;
+    let first = fleet.running("example-stateful", 1).await;
 
     fleet.run(&format!("delete nodeclaim {} --timeout=100s", name(&first[0]))).await;
-    let second = fleet.running("stateful", 1).await;
+    let second = fleet.running("example-stateful", 1).await;
     assert!(has_none_of(&second, &first));
     assert_eq!(label(&second[0], ZONE), zone);
 }
@@ -106,7 +111,7 @@ async fn drift_waits_for_the_night(fleet: &Fleet) {
             {"op": "add", "path": "/spec/template/metadata", "value": {"labels": {"edition": "2"}}},
         ]);
         fleet
-            .kubectl(["patch", "nodepool/night-budgets", "--type=json", "-p", &edits.to_string()])
+            .kubectl(["patch", "nodepool/example-night-budgets", "--type=json", "-p", &edits.to_string()])
             .run()
             .await
             .unwrap();
@@ -114,9 +119,9 @@ async fn drift_waits_for_the_night(fleet: &Fleet) {
     start_the_day(1).await;
     fleet.until_staying(&old[0], "Budget", "budget").await;
     start_the_day(17).await;
-    let claims = async || fleet.list(CLAIMS, "karpenter.sh/nodepool=night-budgets").await;
+    let claims = async || fleet.list(CLAIMS, "karpenter.sh/nodepool=example-night-budgets").await;
     wait_for("new nodes", claims, |claims| has_none_of(claims, &old)).await.unwrap();
-    fleet.running("night-budgets", 3).await;
+    fleet.running("example-night-budgets", 3).await;
 }
 
 #[tokio::test]
@@ -127,9 +132,9 @@ async fn peered_networks_route_to_each_other_and_a_namespace_lives_in_another_ac
         kubectl_on(cluster, "apply", example).await;
     }
     kubectl_on(cluster, "wait --for=condition=Ready --timeout=100s", "peering").await;
-    let link = (&vpc_peering_connection::KIND, "apps-to-data");
+    let link = (&vpc_peering_connection::KIND, "example-apps-to-data");
     cluster.until(link, "to be active", |it| it["status"]["status"]["code"] == "active").await;
-    for name in ["apps", "data"] {
+    for name in ["example-apps", "example-data"] {
         let table = cluster.ready((&route_table::KIND, name)).await;
         let table =
             cluster.gateway().ec2("DescribeRouteTables", &[("RouteTableId.1", &table)]).await.unwrap();
@@ -140,7 +145,9 @@ async fn peered_networks_route_to_each_other_and_a_namespace_lives_in_another_ac
         let subnet = cluster.ready((&subnet::KIND, name)).await;
         assert_eq!(table.texts("routeTableSet/item/associationSet/item/subnetId"), [subnet]);
     }
-    for (name, account) in [("default/main", ACCOUNT_ID), ("staging/main", "111122223333")] {
+    for (name, account) in
+        [("default/example-main", ACCOUNT_ID), ("example-staging/example-main", "111122223333")]
+    {
         cluster.ready((&vpc::KIND, name)).await;
         assert_eq!(cluster.get((&vpc::KIND, name)).await["status"]["ownerID"], account);
     }

@@ -29,8 +29,8 @@ async fn the_first_network_and_the_first_pool_go_as_their_guides_say() {
     shows(POOL, "Price it", &["an hour"]).await;
     fleet.follow(POOL, "Say what nodes are made of").await;
     shows(POOL, "Add a pool and pods", &["us-east-1"]).await;
-    assert!(fleet.running("spot", 3).await.iter().all(|claim| label(claim, CAPACITY_TYPE) == "spot"));
-    shows(POOL, "Ask why", &["riscv64", "NodeClaim spot-"]).await;
+    assert!(fleet.running("example-spot", 3).await.iter().all(|claim| label(claim, CAPACITY_TYPE) == "spot"));
+    shows(POOL, "Ask why", &["riscv64", "NodeClaim example-spot-"]).await;
 
     fleet.follow(POOL, "Remove it").await;
     fleet.follow(NETWORK, "Remove it").await;

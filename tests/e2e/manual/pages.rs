@@ -94,7 +94,7 @@ fn every_link_leads_somewhere_and_every_page_is_linked() {
             if !target.as_ref().is_ok_and(|target| anchor.is_empty() || has_anchor(target)) {
                 broken.push(format!("{}: {link}", path.display()));
             }
-            unlinked.remove(&target.unwrap_or_default());
+            unlinked.retain(|other| *other == path || target.as_ref().ok() != Some(other));
         }
     }
     assert_eq!((broken, unlinked), Default::default());

@@ -35,7 +35,7 @@ fn rival(namespace: &str, name: &str, image: &str) -> Value {
 }
 
 fn ack(namespace: &str) -> Value {
-    rival(namespace, "ack-ec2-controller", "aws-controllers-k8s/ec2-controller:1.25.1")
+    rival(namespace, "ack-ec2-controller-ec2-chart", "aws-controllers-k8s/ec2-controller:1.25.1")
 }
 
 fn karpenter() -> Value {
@@ -77,7 +77,7 @@ impl Fleet {
                 drifted["message"]
             )
         });
-        let pods = self.list(PODS, "app,app notin (karpenter,ack-ec2-controller)").await;
+        let pods = self.list(PODS, "app,app notin (karpenter,ack-ec2-controller-ec2-chart)").await;
         claims.chain(pods.iter().map(|pod| format!("{} {}", name(pod), pod["spec"]["nodeName"]))).collect()
     }
 

@@ -30,7 +30,7 @@ async fn each_half_stands_down_for_its_rival_and_works_beside_the_others() {
     for unit in ["VPC", "Instance"] {
         controller
             .says(&format!(
-                "{unit}: standing down for ACK's ec2 controller (Deployment team/ack-ec2-controller)"
+                "{unit}: standing down for ACK's ec2 controller (Deployment team/ack-ec2-controller-ec2-chart)"
             ))
             .await;
     }
@@ -68,7 +68,7 @@ async fn each_half_stands_down_for_its_rival_and_works_beside_the_others() {
         .says("autoscaler: standing down for Karpenter (Lease kube-system/karpenter-leader-election)")
         .await;
     fleet.put([deployment("web", 3, filling(alone("web")))]).await;
-    fleet.run("delete -n=team deployment/ack-ec2-controller").await;
+    fleet.run("delete -n=team deployment/ack-ec2-controller-ec2-chart").await;
     fleet.until_condition(VPCS, "second", ("Ready", "True"), "").await;
     fleet.until_condition(EXPORTS, "id", ("Ready", "False"), "ConfigMap default/ids does not exist").await;
     assert_eq!(fleet.list(CLAIMS, "").await.len(), 2);
