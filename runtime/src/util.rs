@@ -1,6 +1,7 @@
 //! Small helpers for hashes, text and locks.
 
 use std::error::Error;
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use keelson_api::wording::name_some;
@@ -27,9 +28,19 @@ pub fn sources<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// The innermost message of an error. The outer ones only name the layers it passed through.
+/// The innermost message of an error. The outer ones only name the layers it passed through, but the one
+/// around a missing file names that.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    sources(error).last().map(ToString::to_string).unwrap_or_default()
+    let is_missing_file = |root: &(dyn Error + 'static)| {
+        root.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::NotFound)
+    };
+    match sources(error).collect::<Vec<_>>()[..] {
+        [.., outer, root] if is_missing_file(root) && !outer.to_string().ends_with(&root.to_string()) => {
+            format!("{outer}: {root}")
+        }
+        [.., root] => root.to_string(),
+        [] => String::new(),
+    }
 }
 
 /// Locks even after a panic elsewhere, so that one kind's panic cannot stop the others.

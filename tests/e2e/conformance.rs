@@ -31,3 +31,26 @@ async fn it_creates_nothing_unasked_and_leaves_nothing_however_it_ends() {
     assert_eq!(process.terminate().await.unwrap().code(), Some(1));
     assert_eq!(cluster.resources().await, [""; 0]);
 }
+
+#[test]
+fn a_profile_of_identity_center_is_read_and_its_missing_login_is_named() {
+    let home = tempfile::tempdir().unwrap();
+    let profile = "[default]\nregion = us-east-1\nsso_start_url = http://127.0.0.1:9\nsso_region = us-east-1\n\
+                   sso_account_id = 123456789012\nsso_role_name = admin\n";
+    std::fs::write(home.path().join("config"), profile).unwrap();
+    let mut command = std::process::Command::new(KEELSON);
+    command
+        .arg("conformance")
+        .env_clear()
+        .env("HOME", home.path())
+        .env("AWS_CONFIG_FILE", home.path().join("config"));
+    let output = command
+        .envs([("AWS_ENDPOINT_URL", "http://127.0.0.1:9"), ("AWS_EC2_METADATA_DISABLED", "true")])
+        .output()
+        .unwrap();
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && error.contains("sso/cache") && error.contains("aws sso login"),
+        "{error}"
+    );
+}

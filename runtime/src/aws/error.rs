@@ -184,6 +184,9 @@ impl<E: ProvideErrorMetadata + Error + 'static> From<SdkError<E, HttpResponse>> 
                 Self::answered(status, error.code().unwrap_or_default(), error.message().unwrap_or(&fallback))
             }
             SdkError::ConstructionFailure(_) => Self::unsent(Cause::Invalid, why),
+            SdkError::DispatchFailure(_) if lacks_credentials && why.contains("sso/cache") => {
+                Self::unsent(Cause::Credentials, format!("{why}. Run `aws sso login`"))
+            }
             SdkError::DispatchFailure(_) if lacks_credentials => Self::unsent(Cause::Credentials, why),
             SdkError::DispatchFailure(_) if never_connected => Self::unsent(Cause::Unreachable, why),
             SdkError::DispatchFailure(failure) if failure.is_timeout() => {

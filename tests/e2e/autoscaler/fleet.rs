@@ -72,6 +72,36 @@ impl Fleet {
         discoverable_subnet(self.gateway(), vpc, zone, block).await.unwrap()
     }
 
+    /// It has no user data, and so never becomes a node.
+    pub async fn run_instance(&self, tags: &[(&str, &str)]) -> String {
+        let names = (1..=tags.len())
+            .map(|n| ["Key", "Value"].map(|part| format!("TagSpecification.1.Tag.{n}.{part}")));
+        let names: Vec<_> = names.collect();
+        let mut parameters = vec![
+            ("ImageId", keelson_sandbox::IMAGE_ID),
+            ("InstanceType", "m5.large"),
+            ("MinCount", "1"),
+            ("MaxCount", "1"),
+            ("TagSpecification.1.ResourceType", "instance"),
+        ];
+        parameters.extend(
+            names.iter().zip(tags).flat_map(|([key, value], tag)| [(&**key, tag.0), (&**value, tag.1)]),
+        );
+        let reply = self.gateway().ec2("RunInstances", &parameters).await.unwrap();
+        reply.text("instancesSet/item/instanceId").to_owned()
+    }
+
+    /// One that an autoscaler of this cluster has launched and forgotten.
+    pub async fn leaked_instance(&self) -> String {
+        let tags = [
+            ("kubernetes.io/cluster/sandbox", "owned"),
+            ("eks:eks-cluster-name", "sandbox"),
+            ("karpenter.sh/nodepool", "gone"),
+            ("karpenter.k8s.aws/ec2nodeclass", "general"),
+        ];
+        self.run_instance(&tags).await
+    }
+
     pub fn controller(&self) -> Process {
         self.controller_with(&[])
     }

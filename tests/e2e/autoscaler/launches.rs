@@ -121,11 +121,11 @@ async fn shortages_fall_back_to_other_offerings_and_pools(fleet: &Fleet) {
 #[tokio::test]
 async fn only_instances_without_a_claim_or_a_node_are_collected_and_deleting_the_crds_leaves_nodes_running() {
     let fleet = Fleet::start(Options::default()).await;
-    let (network, ()) = tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let mut tags = vec![("kubernetes.io/cluster/sandbox", "owned"), ("eks:eks-cluster-name", "sandbox")];
-    let node_group = run_instance(&fleet, &network[1], &tags).await;
+    let node_group = fleet.run_instance(&tags).await;
     tags.extend([("karpenter.sh/nodepool", "gone"), ("karpenter.k8s.aws/ec2nodeclass", "gone")]);
-    let leaked = run_instance(&fleet, &network[1], &tags).await;
+    let leaked = fleet.run_instance(&tags).await;
 
     let _controller = fleet.controller();
     let manifests = || [class("general", json!({})), pool("default", "general", json!({}))];
@@ -153,7 +153,7 @@ async fn only_instances_without_a_claim_or_a_node_are_collected_and_deleting_the
     fleet.put(manifests()).await;
 
     // A second leak, younger than the node, shows that a collection has run since the node's grace ended.
-    let younger = run_instance(&fleet, &network[1], &tags).await;
+    let younger = fleet.run_instance(&tags).await;
     let is_collected = |ids: &Vec<String>| !ids.contains(&leaked) && !ids.contains(&younger);
     let left = wait_for_within(
         Duration::from_secs(300),
@@ -165,32 +165,4 @@ async fn only_instances_without_a_claim_or_a_node_are_collected_and_deleting_the
     let node = fleet.list(NODES, "pool=default").await.remove(0);
     assert_eq!((node["spec"].get("taints"), node["metadata"].get("finalizers")), (None, None));
     assert_eq!(fleet.list(PODS, "app=web").await[0]["spec"]["nodeName"], node["metadata"]["name"]);
-}
-
-/// It has no user data, and so never becomes a node.
-async fn run_instance(fleet: &Fleet, subnet: &str, tags: &[(&str, &str)]) -> String {
-    let names: Vec<_> = (1..=tags.len())
-        .map(|n| ["Key", "Value"].map(|part| format!("TagSpecification.1.Tag.{n}.{part}")))
-        .collect();
-    let mut parameters = vec![
-        ("ImageId", keelson_sandbox::IMAGE_ID),
-        ("InstanceType", "m5.large"),
-        ("SubnetId", subnet),
-        ("MinCount", "1"),
-        ("MaxCount", "1"),
-        ("TagSpecification.1.ResourceType", "instance"),
-    ];
-    parameters.extend(
-        names
-            .iter()
-            .zip(tags)
-            .flat_map(|([key, value], tag)| [(key.as_str(), tag.0), (value.as_str(), tag.1)]),
-    );
-    fleet
-        .gateway()
-        .ec2("RunInstances", &parameters)
-        .await
-        .unwrap()
-        .text("instancesSet/item/instanceId")
-        .to_owned()
 }

@@ -1,11 +1,15 @@
 //! Claims that come back from a backup, that name an instance of others, or that are all deleted at once.
 
-use keelson_sandbox::{IMAGE_ID, Options, wait_for};
+use std::time::Duration;
+
+use keelson_sandbox::{Options, wait_for, wait_for_within};
 use serde_json::{Value, json};
 
 use super::fleet::*;
 use super::manifests::*;
 use crate::harness::as_restored;
+
+const TWO_COLLECTIONS: Duration = Duration::from_secs(200);
 
 async fn with_nodes(count: u32, flags: &[&str]) -> (Fleet, keelson_sandbox::Process, Vec<Value>) {
     let fleet = Fleet::start(Options::default()).await;
@@ -20,22 +24,38 @@ async fn with_nodes(count: u32, flags: &[&str]) -> (Fleet, keelson_sandbox::Proc
 }
 
 async fn launch_with_tags(fleet: &Fleet, cluster: &str, launch_id: &str) -> String {
-    let request = [("ImageId", IMAGE_ID), ("InstanceType", "m5.large"), ("MinCount", "1"), ("MaxCount", "1")];
-    let id = fleet
-        .gateway()
-        .ec2("RunInstances", &request)
-        .await
-        .unwrap()
-        .text("instancesSet/item/instanceId")
-        .to_owned();
     let owned = format!("kubernetes.io/cluster/{cluster}");
-    for (key, value) in
-        [(&*owned, "owned"), ("karpenter.sh/nodepool", "main"), ("keelson.dev/launch-id", launch_id)]
-    {
-        let tag = [("ResourceId.1", &*id), ("Tag.1.Key", key), ("Tag.1.Value", value)];
-        fleet.gateway().ec2("CreateTags", &tag).await.unwrap();
-    }
-    id
+    fleet
+        .run_instance(&[
+            (&owned, "owned"),
+            ("karpenter.sh/nodepool", "main"),
+            ("keelson.dev/launch-id", launch_id),
+        ])
+        .await
+}
+
+#[tokio::test]
+async fn too_many_leaks_at_once_are_all_spared_until_a_person_allows_it() {
+    let fleet = Fleet::start(Options::api_only()).await;
+    let leaks = [fleet.leaked_instance().await, fleet.leaked_instance().await];
+    tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
+    fleet.put([class("main", json!({}))]).await;
+    let controller = fleet.controller_with(&["--max-deletions=1"]);
+    let waiting = "cannot collect leaked instances: more than 1 deletions";
+    let log = wait_for_within(
+        TWO_COLLECTIONS,
+        "the breaker",
+        async || controller.log(),
+        |log| log.contains(waiting),
+    );
+    let line = log.await.unwrap().lines().find(|line| line.contains(waiting)).unwrap().to_owned();
+    assert_eq!(fleet.resources("i-").await.len(), leaks.len());
+
+    let message = text_of(&serde_json::from_str::<Value>(&line).unwrap()["message"]);
+    fleet.command("sh").args(["-c", message.split_once("run: ").unwrap().1]).run().await.unwrap();
+    wait_for_within(TWO_COLLECTIONS, "the leaks to go", async || fleet.resources("i-").await, Vec::is_empty)
+        .await
+        .unwrap();
 }
 
 #[tokio::test]

@@ -205,3 +205,27 @@ async fn with_every_kind_a_failed_follow_up_loses_nothing_and_a_blocked_deletion
     }
     assert_eq!(cluster.resources().await, [""; 0]);
 }
+
+#[tokio::test]
+async fn an_instance_that_ends_before_its_lost_reply_is_followed_up_is_launched_anew() {
+    let cluster = Cluster::with_ec2_crds().await;
+    let controller = cluster.controller(&[]).await;
+    let instance = (&keelson_ec2::instance::KIND, "spent");
+    cluster.gateway().inject_times("RunInstances", Fault::Lag { seconds: 3600 }, 1);
+    cluster.gateway().inject_times("RunInstances", Fault::HeldReply, 1);
+    cluster
+        .create(instance, json!({"spec": {"imageID": keelson_sandbox::IMAGE_ID, "instanceType": "t3.micro"}}))
+        .await;
+    let first = wait_for("the launch", async || cluster.resources().await, |ids| !ids.is_empty())
+        .await
+        .unwrap()
+        .remove(0);
+    controller.kill();
+    cluster.gateway().ec2("TerminateInstances", &[("InstanceId.1", &first)]).await.unwrap();
+
+    let _controller = cluster.controller(&[]).await;
+    assert_eq!([cluster.ready(instance).await][..], cluster.resources().await);
+    let errors =
+        Vec::from_iter(cluster.gateway().calls_of("RunInstances").into_iter().filter_map(|call| call.error));
+    assert_eq!(errors, ["IdempotentInstanceTerminated"]);
+}

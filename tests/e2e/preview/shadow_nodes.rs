@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::ServiceAccount;
-use keelson_sandbox::{IMAGE_ID, wait_for, wait_for_within};
+use keelson_sandbox::{wait_for, wait_for_within};
 use kube::Api;
 use serde_json::{Value, json};
 
@@ -122,7 +122,7 @@ async fn a_shadow_says_what_a_controller_then_does_and_writes_nothing() {
     controller.kill();
     controller.wait().await.unwrap();
 
-    let leak = leaked_instance(&fleet).await;
+    let leak = fleet.leaked_instance().await;
     as_if_karpenters(&fleet).await;
     // Karpenter's CRDs have none of keelson's own fields.
     let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/disruption/properties/rotateBefore";
@@ -226,30 +226,4 @@ fn rounds(shadow: &Controller) -> u64 {
         .lines()
         .find_map(|line| line.strip_prefix("keelson_shadow_autoscaler_rounds_total ")?.parse().ok())
         .unwrap()
-}
-
-async fn leaked_instance(fleet: &Fleet) -> String {
-    let tags = [
-        ("kubernetes.io/cluster/sandbox", "owned"),
-        ("eks:eks-cluster-name", "sandbox"),
-        ("karpenter.sh/nodepool", "gone"),
-        ("karpenter.k8s.aws/ec2nodeclass", "general"),
-    ];
-    let keys =
-        [1, 2, 3, 4].map(|number| ["Key", "Value"].map(|it| format!("TagSpecification.1.Tag.{number}.{it}")));
-    let mut parameters = vec![
-        ("ImageId", IMAGE_ID),
-        ("MinCount", "1"),
-        ("MaxCount", "1"),
-        ("TagSpecification.1.ResourceType", "instance"),
-    ];
-    parameters
-        .extend(keys.iter().zip(tags).flat_map(|([key, value], tag)| [(&**key, tag.0), (&**value, tag.1)]));
-    fleet
-        .gateway()
-        .ec2("RunInstances", &parameters)
-        .await
-        .unwrap()
-        .text("instancesSet/item/instanceId")
-        .to_owned()
 }
