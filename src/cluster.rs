@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use keelson_runtime::kubernetes::{KubernetesError, call};
+use keelson_runtime::kubernetes::{self, KubernetesError, call};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -139,17 +139,15 @@ impl Objects {
         &self,
         namespace: Option<&str>,
         params: ListParams,
-        mut take: impl FnMut(Vec<DynamicObject>) -> Result<()>,
+        take: impl FnMut(Vec<DynamicObject>) -> Result<()>,
     ) -> Result<()> {
-        let (api, mut params) = (self.api(namespace), params.limit(PAGE));
-        loop {
-            let page = call(&format!("list {}", self.resource.plural), api.list(&params)).await?;
-            take(page.items)?;
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        kubernetes::pages(
+            &format!("list {}", self.resource.plural),
+            &self.api(namespace),
+            params.limit(PAGE),
+            take,
+        )
+        .await
     }
 
     pub fn api(&self, namespace: Option<&str>) -> Api<DynamicObject> {

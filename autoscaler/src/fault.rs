@@ -6,6 +6,9 @@ use keelson_runtime::aws::AwsError;
 use keelson_runtime::kubernetes::KubernetesError;
 use keelson_runtime::problem::{Problem, Reason};
 
+pub const CLASS_TERMINATING: &str = "NodeClassTerminating";
+pub const CLASS_UNKNOWN: &str = "NodeClassReadinessUnknown";
+pub const DISRUPTION_PAUSED: &str = "Paused";
 /// A write met a newer version of its object. That is routine: the next pass has that version.
 pub const CONFLICT: &str = "Conflict";
 /// The reason of a class's condition whose lookup fails, while its last answer stays in use.

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Error, Result, bail, ensure};
+use keelson_sandbox::fixtures::kubeconfig_for;
 use keelson_sandbox::{Process, Signal};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -67,12 +68,7 @@ async fn keep_one_running(arena: &Arc<Arena>) -> Result<Infallible> {
 
 fn spawn(arena: &Arena, number: usize, fronts: &Fronts) -> Result<Process> {
     let kubeconfig = arena.sandbox.directory().join(format!("kubeconfig-{number}"));
-    let config = json!({
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": fronts.kubernetes}}],
-    });
-    std::fs::write(&kubeconfig, config.to_string())?;
+    kubeconfig_for(&fronts.kubernetes, &kubeconfig)?;
     let window = if arena.lacks(Protection::Idempotency) { 1 } else { 20 };
     let command = arena.sandbox.command(std::path::absolute(&arena.settings.controller)?);
     command

@@ -3,6 +3,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::aws::arn::Arn;
+
 /// What AWS fills in where a policy has no version.
 const DEFAULT_VERSION: &str = "2008-10-17";
 
@@ -38,8 +40,8 @@ fn statement(statement: Value) -> Value {
 
 /// AWS replaces an account's ID by the ARN of its root.
 fn principal(name: &str) -> String {
-    match name.split(':').collect::<Vec<_>>()[..] {
-        ["arn", _, "iam", "", account, "root"] => account.to_owned(),
+    match Arn::parse(name) {
+        Some(Arn { service: "iam", region: "", account, resource: "root", .. }) => account.to_owned(),
         _ => name.to_owned(),
     }
 }

@@ -1,12 +1,15 @@
 //! Calls to the API server with a deadline, which kube does not give them, and errors in plain words.
 
+use std::fmt;
 use std::time::Duration;
 
 use http::{Method, Request};
 use kube::Api;
 use kube::api::DynamicObject;
+use kube::api::ListParams;
 use kube::client::{Body, ClientBuilder};
 use kube::runtime::watcher;
+use serde::de::DeserializeOwned;
 use tower::filter::FilterLayer;
 
 use crate::fence::Fence;
@@ -115,6 +118,27 @@ impl KubernetesError {
     /// The object changed meanwhile, or already exists.
     pub fn is_conflict(&self) -> bool {
         self.status == Some(409)
+    }
+}
+
+/// Follows a list to its end, with a deadline for each page. `params` has their size.
+pub async fn pages<K, E>(
+    doing: &str,
+    api: &Api<K>,
+    mut params: ListParams,
+    mut take: impl FnMut(Vec<K>) -> Result<(), E>,
+) -> Result<(), E>
+where
+    K: Clone + DeserializeOwned + fmt::Debug,
+    E: From<KubernetesError>,
+{
+    loop {
+        let page = call(doing, api.list(&params)).await?;
+        take(page.items)?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
     }
 }
 

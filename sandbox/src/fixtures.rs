@@ -1,5 +1,8 @@
 //! What the tests, the benchmarks and the fault campaign all set up.
 
+use std::fs;
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -60,4 +63,14 @@ pub fn as_restored(mut object: Value) -> Value {
         .for_each(|it| it.retain(|key, _| kept.contains(&key.as_str())));
     object.as_object_mut().and_then(|it| it.remove("status"));
     object
+}
+
+/// Writes a kubeconfig for a server that asks for no credentials.
+pub fn kubeconfig_for(url: &str, path: &Path) -> Result<()> {
+    let config = json!({
+        "current-context": "c",
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "clusters": [{"name": "c", "cluster": {"server": url}}],
+    });
+    Ok(fs::write(path, config.to_string())?)
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 use keelson_autoscaler::PriceList;
+use keelson_runtime::aws::arn::is_account_id;
 use keelson_runtime::aws::{Aws, AwsError, Cause, Failure, Operation, Tuning};
 use keelson_runtime::kind::Kind;
 use keelson_runtime::manager::Manager;
@@ -107,7 +108,7 @@ fn of_the_autoscaler<'a>(setup: &Setup, aws: &'a Aws) -> BTreeMap<&'static str, 
 pub fn queue(name_or_url: &str) -> Option<(&str, Option<&str>)> {
     let mut parts = name_or_url.trim_end_matches('/').rsplit('/');
     let name = parts.next().filter(|name| !name.is_empty())?;
-    Some((name, parts.next().filter(|it| it.len() == 12 && it.bytes().all(|it| it.is_ascii_digit()))))
+    Some((name, parts.next().filter(|it| is_account_id(it))))
 }
 
 /// The account of the interruption queue, if it is not the user's.

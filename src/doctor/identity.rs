@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ServiceAccount;
+use keelson_runtime::aws::arn::Arn;
 use keelson_runtime::aws::{Aws, AwsError, Operation};
 use keelson_runtime::kubernetes::call;
 use kube::{Api, ResourceExt};
@@ -69,7 +70,7 @@ impl Identity {
 }
 
 pub fn account(arn: &str) -> &str {
-    arn.split(':').nth(4).unwrap_or_default()
+    Arn::parse(arn).map_or("", |arn| arn.account)
 }
 
 /// The name of the role, if the ARN is that of a session.
@@ -78,7 +79,7 @@ pub fn assumed_role(arn: &str) -> Option<&str> {
 }
 
 pub fn role_arn(text: &str) -> Result<String, &'static str> {
-    let is_role = matches!(text.splitn(6, ':').collect::<Vec<_>>()[..], ["arn", _, "iam", "", _, rest] if rest.starts_with("role/"));
+    let is_role = Arn::parse(text).is_some_and(|arn| arn.is_role());
     is_role.then(|| text.to_owned()).ok_or("it must be an ARN such as arn:aws:iam::111122223333:role/name")
 }
 

@@ -7,6 +7,7 @@ use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, Pol
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use keelson_api::karpenter::EC2NodeClass;
+use keelson_runtime::aws::arn::Arn;
 use keelson_runtime::aws::{Aws, AwsError, Cause, Operation};
 use keelson_runtime::util::name_some;
 use kube::api::ApiResource;
@@ -256,7 +257,7 @@ fn denial(result: &EvaluationResult) -> Option<Denial> {
 async fn role_named(aws: &Aws, iam: &aws_sdk_iam::Client, neighbour: &str, name: &str) -> String {
     let read = iam.get_role().role_name(name.rsplit('/').next().unwrap_or(name));
     let found = aws.call(Operation::read("iam", "GetRole"), || Box::pin(read.clone().send())).await;
-    let partition = neighbour.split(':').nth(1).unwrap_or("aws");
+    let partition = Arn::parse(neighbour).map_or("aws", |arn| arn.partition);
     let plain = || {
         format!("arn:{partition}:iam::{}:role/{}", identity::account(neighbour), name.trim_start_matches('/'))
     };

@@ -69,7 +69,7 @@ fn rights(options: &run::Options, chosen: &Chosen, own: &str) -> Result<BTreeSet
     let watched: Vec<_> = scope.namespaces.iter().map(String::as_str).collect();
     let watched = if watched.is_empty() { vec![""] } else { watched };
     let (serves, scales) = (chosen.service_kinds().next().is_some(), chosen.has_autoscaler());
-    let lease = options.leader_election_namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(own);
+    let lease = options.lease_namespace(own);
     let mut rights = BTreeSet::new();
     for (section, is_needed, namespaces) in [
         ("crds", true, &[""][..]),

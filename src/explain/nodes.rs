@@ -1,11 +1,9 @@
 //! Asks the autoscaler about a pod, a node, a pool or a class.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use keelson_autoscaler::preview::{Explanation, Preview, State};
+use keelson_autoscaler::preview::{Explanation, State};
 
 use super::answer::{Answer, Health};
 use super::objects;
@@ -21,9 +19,7 @@ pub async fn explain(
     name: &str,
 ) -> Result<Answer> {
     show_progress("listing the cluster, and looking up its EC2NodeClasses");
-    let context = installation.context.clone();
-    let ec2 = Arc::new(keelson_ec2::Ec2::new(context.aws.clone()));
-    let preview = Box::pin(Preview::take(context, ec2, installation.options.autoscaler())).await?.context(
+    let preview = installation.preview_of_nodes().await?.context(
         "keelson manages no nodes here: the CRDs of NodePool, NodeClaim and EC2NodeClass are not all installed",
     )?;
     show_progress("working out what keelson would do");

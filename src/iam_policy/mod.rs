@@ -12,6 +12,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail, ensure};
 use keelson_runtime::accounts::is_region;
+use keelson_runtime::aws::arn::is_account_id;
 
 use self::document::{Document, Grant, INLINE_LIMIT, IS_ABSENT, MANAGED_LIMIT, NONE_LIKE, split, statements};
 use self::needs::Needs;
@@ -250,7 +251,7 @@ fn region(text: &str) -> Result<String, &'static str> {
 }
 
 fn account(text: &str) -> Result<String, &'static str> {
-    let is_id = text.len() == 12 && text.bytes().all(|it| it.is_ascii_digit());
+    let is_id = is_account_id(text);
     is_id.then(|| text.to_owned()).ok_or("it must be 12 digits")
 }
 

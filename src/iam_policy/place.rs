@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
+use keelson_runtime::aws::arn;
 
 #[derive(Debug, PartialEq)]
 pub struct Partition {
@@ -132,8 +133,8 @@ impl FromStr for Arn {
         {
             return Err("an ARN has at most 2048 letters, digits and +=,.@_-/:*?");
         }
-        match text.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["arn", partition, service, _, _, resource] if !resource.is_empty() => Ok(Self {
+        match arn::Arn::parse(text) {
+            Some(arn::Arn { partition, service, resource, .. }) if !resource.is_empty() => Ok(Self {
                 text: text.to_owned(),
                 partition: partition.to_owned(),
                 what: format!("{service}:{resource}"),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use keelson_autoscaler::PriceList;
+use keelson_runtime::aws::arn;
 
 use super::document::{Grant, IS_ABSENT, NONE_LIKE};
 use super::place::{Partition, Place};
@@ -84,9 +85,7 @@ fn context(grant: &Grant, installed: &Installed<'_>, word: &str) -> BTreeMap<Str
 }
 
 fn one_arn(pattern: &str, installed: &Installed<'_>, word: &str) -> String {
-    let ["arn", partition, service, region, account, resource] =
-        pattern.splitn(6, ':').collect::<Vec<_>>()[..]
-    else {
+    let Some(arn::Arn { partition, service, region, account, resource }) = arn::Arn::parse(pattern) else {
         return pattern.to_owned();
     };
     let has_no_account = ["image/", "snapshot/"].iter().any(|start| resource.starts_with(start));

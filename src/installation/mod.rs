@@ -6,9 +6,12 @@ mod cluster_name;
 mod deployment;
 pub mod presence;
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
 use clap::{Args, FromArgMatches};
 use k8s_openapi::api::apps::v1::Deployment;
+use keelson_autoscaler::preview::Preview;
 use keelson_runtime::aws::Aws;
 use keelson_runtime::directory::Directory;
 use keelson_runtime::events::Events;
@@ -121,6 +124,12 @@ impl Flags {
 impl Installation {
     pub fn knows_cluster_name(&self) -> bool {
         self.context.cluster_name != UNNAMED
+    }
+
+    /// Nothing unless the autoscaler's CRDs are installed.
+    pub async fn preview_of_nodes(&self) -> Result<Option<Preview>> {
+        let ec2 = Arc::new(keelson_ec2::Ec2::new(self.context.aws.clone()));
+        Ok(Box::pin(Preview::take(self.context.clone(), ec2, self.options.autoscaler())).await?)
     }
 
     /// The one given, or the kubeconfig's.

@@ -38,8 +38,7 @@ pub async fn of(installation: &Installation) -> Presence {
         }
         _ => {}
     }
-    let named = options.leader_election_namespace.as_ref().filter(|name| !name.is_empty());
-    let namespace = named.unwrap_or(&context.namespace);
+    let namespace = options.lease_namespace(&context.namespace);
     let title = format!("the lease {namespace}/{LEASE}");
     let holder = async {
         let api = Api::<Lease>::namespaced(context.kube.clone(), namespace);

@@ -1,11 +1,10 @@
 //! What applying NodePools and EC2NodeClasses would do to the nodes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use keelson_api::wording::counted;
-use keelson_autoscaler::preview::{DriftedNode, Effects, NotReady, Preview, Resized};
+use keelson_autoscaler::preview::{DriftedNode, Effects, NotReady, Resized};
 use keelson_runtime::directory::{Needs, ObjectKey};
 use kube::api::DynamicObject;
 use kube::{Resource, ResourceExt};
@@ -25,10 +24,7 @@ pub async fn drift(installation: &Installation, proposed: &[DynamicObject]) -> R
     if pools.is_empty() && classes.is_empty() && !proposed.is_empty() {
         return Ok(NodeEffects::default());
     }
-    let context = installation.context.clone();
-    let ec2 = Arc::new(keelson_ec2::Ec2::new(context.aws.clone()));
-    let Some(preview) = Box::pin(Preview::take(context, ec2, installation.options.autoscaler())).await?
-    else {
+    let Some(preview) = installation.preview_of_nodes().await? else {
         return Ok(NodeEffects::default());
     };
     // The plan of the other kinds has left its forecasts there.

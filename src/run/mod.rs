@@ -74,8 +74,7 @@ pub async fn run(options: Options) -> Result<()> {
     if !options.elects_a_leader() {
         work.await;
     } else {
-        let named = options.leader_election_namespace.as_ref().filter(|name| !name.is_empty());
-        let namespace = named.unwrap_or(&context.namespace);
+        let namespace = options.lease_namespace(&context.namespace);
         let election = Election::new(context.kube_config.clone(), namespace, LEASE, &name)?;
 
         if let Some(leadership) = shutdown.run_until_cancelled(election.acquire(&readiness)).await {

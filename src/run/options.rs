@@ -67,7 +67,7 @@ pub struct Options {
 
     /// Where the lease is [default: the controller's namespace]
     #[arg(long, env = "LEADER_ELECTION_NAMESPACE", value_name = "NAME")]
-    pub leader_election_namespace: Option<String>,
+    leader_election_namespace: Option<String>,
 
     /// More deletions of resources and nodes than this within 10 minutes wait for a person. 0 for no limit
     #[arg(long, value_name = "COUNT", default_value_t = 50)]
@@ -108,6 +108,11 @@ impl Options {
         let mut chosen = self.kinds.settings()?;
         chosen.retain(|(kind, _)| self.groups.runs(kind.name.group));
         Ok(chosen)
+    }
+
+    /// `own` is the controller's.
+    pub fn lease_namespace<'a>(&'a self, own: &'a str) -> &'a str {
+        self.leader_election_namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(own)
     }
 
     pub fn elects_a_leader(&self) -> bool {

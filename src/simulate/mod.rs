@@ -157,3 +157,37 @@ fn page_path(text: &str) -> Result<PathBuf, String> {
     }
     Ok(text.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn each_flag_reaches_the_simulation() {
+        let read = |flags: &str| {
+            let command = Options::augment_args(clap::Command::new("simulate"));
+            let options = Options::from_arg_matches(&command.get_matches_from(flags.split(' '))).unwrap();
+            let Settings { allow_unknown_fields, price_constraints, options: planner, .. } =
+                options.settings();
+            [
+                options.is_live(),
+                allow_unknown_fields,
+                price_constraints,
+                !planner.steering,
+                planner.preferences == PreferencePolicy::Ignore,
+                planner.min_values == MinValuesPolicy::BestEffort,
+            ]
+        };
+        assert_eq!(read("simulate -f a"), [false; 6]);
+        let flags = "--live --allow-unknown-fields --constraints --no-steering --preference-policy=Ignore --min-values-policy=BestEffort";
+        for (place, flag) in flags.split(' ').enumerate() {
+            assert_eq!(
+                read(&format!("simulate -f a {flag}")),
+                std::array::from_fn(|it| it == place),
+                "{flag}"
+            );
+        }
+    }
+}

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use keelson_sandbox::fixtures::kubeconfig_for;
 use keelson_sandbox::{Process, Sandbox, wait_for};
-use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -24,13 +24,8 @@ impl LaggingServer {
         let said = wait_for("the proxy", async || proxy.log(), |log| log.contains('\n')).await.unwrap();
         let server = said.split_whitespace().last().unwrap().to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let config = json!({
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
-        });
         let kubeconfig = sandbox.directory().join("lagging");
-        std::fs::write(&kubeconfig, config.to_string()).unwrap();
+        kubeconfig_for(&format!("http://{}", listener.local_addr().unwrap()), &kubeconfig).unwrap();
         let (lag, lags) = watch::channel(Duration::ZERO);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {

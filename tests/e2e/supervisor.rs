@@ -1,6 +1,7 @@
 //! The process as a whole: kinds that come and go with their CRDs, its endpoints, and how it starts and stops.
 
 use keelson_ec2::{subnet, vpc};
+use keelson_sandbox::fixtures::kubeconfig_for;
 use keelson_sandbox::{Fault, wait_for};
 use serde_json::{Value, json};
 
@@ -76,12 +77,7 @@ async fn what_keeps_it_from_starting_is_said_in_one_line() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let closed = keelson_sandbox::Port::claim().unwrap();
     let unreachable = cluster.directory().join("unreachable");
-    let config = json!({
-        "current-context": "c",
-        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "clusters": [{"name": "c", "cluster": {"server": format!("http://127.0.0.1:{}", closed.number())}}],
-    });
-    std::fs::write(&unreachable, config.to_string()).unwrap();
+    kubeconfig_for(&format!("http://127.0.0.1:{}", closed.number()), &unreachable).unwrap();
 
     let run = || cluster.command(KEELSON).args(["run", "--metrics-addr=127.0.0.1:0"]);
     let on = |address: &str| run().arg("--cluster-name=c").arg(format!("--healthz-addr={address}"));

@@ -2,6 +2,7 @@
 
 mod intake;
 mod objects;
+mod plan_names;
 mod pod;
 mod pod_budget;
 mod reactions;
@@ -22,6 +23,7 @@ use keelson_planner::PodKey;
 use kube::ResourceExt;
 
 pub use self::objects::{ClaimExt, NodeExt, is_foreign};
+pub use self::plan_names::name_in_plans;
 pub use self::pod::{Pod, Surge, TEMPLATE_HASH};
 pub use self::pod_budget::PodBudget;
 use self::store::Store;
@@ -30,6 +32,8 @@ pub use self::watch::{UNFINISHED, Watched, follow, list_afresh, list_once, liste
 pub use self::write::{Editable, has_finalizer};
 use crate::buffer::Buffered;
 use crate::disruption::Moves;
+use crate::fault::CLASS_TERMINATING;
+use crate::fault::CLASS_UNKNOWN;
 use crate::fault::Fault;
 use crate::node_class::{Resolution, ResolvedClass};
 use crate::node_pool::Health;
@@ -113,7 +117,7 @@ impl Cluster {
             });
         };
         if class.metadata.deletion_timestamp.is_some() {
-            return Err(fault("NodeClassTerminating", "is being deleted"));
+            return Err(fault(CLASS_TERMINATING, "is being deleted"));
         }
         let is_current = |latest: &&Resolution| {
             latest.uid == class.uid() && latest.generation == class.metadata.generation
@@ -122,7 +126,7 @@ impl Cluster {
             Some(latest) => {
                 latest.outcome.clone().map_err(|why| fault(&why.reason, &format!("is not ready: {why}")))
             }
-            None => Err(Fault { passing: true, ..fault("NodeClassReadinessUnknown", "is being looked up") }),
+            None => Err(Fault { passing: true, ..fault(CLASS_UNKNOWN, "is being looked up") }),
         }
     }
 

@@ -7,6 +7,8 @@ use keelson_api::karpenter::names::{CLASS_GROUP, CLASS_KIND, annotation, conditi
 use keelson_api::karpenter::{NodeClaim, NodeClassRef};
 use kube::ResourceExt;
 
+use super::plan_names::CLAIM;
+
 /// Whether another provider acts on the pool or claim, as EKS Auto Mode does on its own. A reference
 /// that is half right is a typo instead, and gets a condition.
 pub fn is_foreign(reference: &NodeClassRef) -> bool {
@@ -88,7 +90,7 @@ impl ClaimExt for NodeClaim {
     }
 
     fn target_name(&self) -> String {
-        format!("nodeclaim/{}", self.name_any())
+        format!("{CLAIM}{}", self.name_any())
     }
 }
 

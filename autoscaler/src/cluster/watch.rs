@@ -165,16 +165,13 @@ pub async fn list_afresh<K: Watched, T>(
     fields: &str,
     keep: impl Fn(&K) -> T,
 ) -> Result<Vec<T>, KubernetesError> {
-    let mut params = ListParams::default().fields(fields).limit(PAGE);
-    let (api, doing, mut kept) = (shared.api::<K>(), format!("list {}", K::plural(&())), Vec::new());
-    loop {
-        let page = kubernetes::call(&doing, api.list(&params)).await?;
-        kept.extend(page.items.iter().map(&keep));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(kept);
-        }
-    }
+    let (params, mut kept) = (ListParams::default().fields(fields).limit(PAGE), Vec::new());
+    let take = |page: Vec<K>| {
+        kept.extend(page.iter().map(&keep));
+        Ok::<_, KubernetesError>(())
+    };
+    kubernetes::pages(&format!("list {}", K::plural(&())), &shared.api::<K>(), params, take).await?;
+    Ok(kept)
 }
 
 fn texts<K: Watched>(shared: &Shared) -> Api<Text> {
@@ -183,19 +180,17 @@ fn texts<K: Watched>(shared: &Shared) -> Api<Text> {
 
 async fn list_kind<K: Watched>(shared: &Shared) -> Result<(), KubernetesError> {
     let api = texts::<K>(shared);
-    let mut params =
+    let params =
         ListParams { field_selector: K::FIELDS.map(str::to_owned), ..ListParams::default() }.limit(PAGE);
     let doing = format!("list {}", K::plural(&()));
     shared.apply::<K>(Event::Init);
-    loop {
-        let page = kubernetes::call(&doing, api.list(&params)).await?;
-        page.items.into_iter().for_each(|object| shared.apply::<K>(Event::InitApply(object)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            shared.apply::<K>(Event::InitDone);
-            return Ok(());
-        }
-    }
+    let take = |page: Vec<Text>| {
+        page.into_iter().for_each(|object| shared.apply::<K>(Event::InitApply(object)));
+        Ok::<_, KubernetesError>(())
+    };
+    kubernetes::pages(&doing, &api, params, take).await?;
+    shared.apply::<K>(Event::InitDone);
+    Ok(())
 }
 
 async fn list_optional_kind<K: Watched>(shared: &Shared) -> Result<Forbidden, KubernetesError> {

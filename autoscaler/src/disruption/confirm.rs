@@ -19,6 +19,7 @@ use super::guards::{self, PodBudgets};
 use super::order::{Order, Source};
 use super::{halts, review};
 use crate::cluster::{ClaimExt, Cluster, Pod, pods_on_node_afresh};
+use crate::fault::CLASS_TERMINATING;
 use crate::fault::Fault;
 use crate::shared::Shared;
 use crate::{node_pool, provision};
@@ -128,8 +129,7 @@ fn pool_allows(
     match halts::of_pool(cluster, pool) {
         // A class that is being looked up after an edit has not failed.
         Err(fault)
-            if !fault.passing
-                && (fault.reason != halts::CLASS_TERMINATING || reason != DisruptionReason::Empty) =>
+            if !fault.passing && (fault.reason != CLASS_TERMINATING || reason != DisruptionReason::Empty) =>
         {
             return Err(fault);
         }

@@ -9,9 +9,8 @@ use kube::ResourceExt;
 
 use crate::catalogue::Market;
 use crate::cluster::Cluster;
+use crate::fault::DISRUPTION_PAUSED;
 use crate::fault::{self, Fault};
-
-pub const CLASS_TERMINATING: &str = "NodeClassTerminating";
 
 /// The annotation that would pause disruption if this were the controller's namespace.
 pub fn pause_of_namespace(namespace: &Namespace) -> Option<&'static str> {
@@ -19,7 +18,7 @@ pub fn pause_of_namespace(namespace: &Namespace) -> Option<&'static str> {
 }
 
 pub fn paused_by(annotation: &str, place: &str) -> Fault {
-    Fault::new("Paused", format!("disruption is paused by {annotation} on {place}"))
+    Fault::new(DISRUPTION_PAUSED, format!("disruption is paused by {annotation} on {place}"))
 }
 
 /// `namespace` is the controller's.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use keelson_api::karpenter::NodeClaim;
 use keelson_planner::{Node, PodKey, RESPITE};
-use kube::ResourceExt;
 
 use super::setbacks::Setbacks;
 use crate::cluster::{ClaimExt, Cluster, Pod};
@@ -144,19 +143,5 @@ impl Moves {
             }
         }
         preparing().flat_map(|progress| progress.places.keys()).collect()
-    }
-}
-
-impl Cluster {
-    pub fn claim_named_in_plans(&self, name: &str) -> Option<&Arc<NodeClaim>> {
-        self.claims.get(name.strip_prefix("nodeclaim/")?)
-    }
-
-    /// The name of the Node.
-    pub fn node_named_in_plans(&self, name: &str) -> Option<String> {
-        match name.strip_prefix("node/") {
-            Some(name) => self.nodes.get(name).map(|node| node.name_any()),
-            None => self.nodes_of(self.claim_named_in_plans(name)?).pop().map(|node| node.name_any()),
-        }
     }
 }

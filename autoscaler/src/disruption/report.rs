@@ -17,6 +17,7 @@ use super::review::{INHERITED, RECEIVING, Review, SETTLING, Standing};
 use super::search::Searcher;
 use super::{AT_ONCE, halts, report_failure};
 use crate::cluster::ClaimExt;
+use crate::fault::CLASS_UNKNOWN;
 use crate::fault::{Fault, holds};
 use crate::shared::Shared;
 use crate::time::after;
@@ -112,7 +113,7 @@ pub fn obstacle(
     let (pool, room) = (standing.claim.pool(), review.rooms.get(standing.claim.pool()));
     let waits = |aim| standing.wait.clone().or_else(|| Some(room?.why_not_yet(aim)));
     let why = match (&standing.aim, searcher.verdicts.get(&standing.claim.target_name())) {
-        (Err(fault), _) if fault.reason == halts::STALE || fault.reason == "NodeClassReadinessUnknown" => {
+        (Err(fault), _) if fault.reason == halts::STALE || fault.reason == CLASS_UNKNOWN => {
             return None;
         }
         _ if standing.outdated.is_some()

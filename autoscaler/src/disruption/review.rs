@@ -16,6 +16,7 @@ use super::guards::{self, PodBudgets};
 use super::halts;
 use crate::claim;
 use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod};
+use crate::fault::CLASS_TERMINATING;
 use crate::fault::Fault;
 use crate::node_pool::{self, Settings};
 use crate::time::after;
@@ -175,7 +176,7 @@ impl Reviewer<'_> {
         let settings =
             node_pool::read(pool, self.cluster.features).map_err(|why| why.at("its pool is not valid"))?;
         let last_call = match halts::of_pool(self.cluster, pool) {
-            Err(fault) if fault.reason != halts::CLASS_TERMINATING => return Err(fault),
+            Err(fault) if fault.reason != CLASS_TERMINATING => return Err(fault),
             outcome => outcome.err(),
         };
         let disruption = pool.spec.disruption.clone().unwrap_or_default();

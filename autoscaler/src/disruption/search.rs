@@ -19,6 +19,7 @@ use super::halts;
 use super::prices::Prices;
 use super::review::{Review, Standing, outdated};
 use crate::cluster::{ClaimExt, Cluster};
+use crate::fault::DISRUPTION_PAUSED;
 use crate::provision;
 use crate::shared::Shared;
 
@@ -139,7 +140,8 @@ impl Searcher {
         }
         for pool in snapshot.pools.iter_mut().filter(|pool| pool.not_ready.is_none()) {
             let halt = cluster.pools.get(&pool.name).and_then(|pool| halts::of_pool(cluster, pool).err());
-            pool.not_ready = halt.filter(|fault| fault.reason != "Paused").map(|fault| fault.message);
+            pool.not_ready =
+                halt.filter(|fault| fault.reason != DISRUPTION_PAUSED).map(|fault| fault.message);
         }
         let allowances: BTreeMap<_, _> = (review.rooms.iter())
             .map(|(pool, room)| {

@@ -3,6 +3,7 @@
 
 use keelson_api::condition::SYNCED;
 use keelson_api::karpenter::EC2NodeClass;
+use keelson_runtime::aws::arn::Arn;
 use keelson_runtime::directory::{KindName, ObjectKey};
 use keelson_runtime::problem::Reason;
 use keelson_runtime::{kubernetes, path};
@@ -40,7 +41,7 @@ fn name_in(
 ) -> Result<String, (Reason, String)> {
     let object = object.ok_or((Reason::ReferenceNotFound, "does not exist".to_owned()))?;
     let arn = path::text(&object.data, "status.ackResourceMetadata.arn").unwrap_or_default();
-    let (owner, name) = (arn.split(':').nth(4), arn.rsplit_once('/').map(|(_, name)| name));
+    let (owner, name) = (Arn::parse(arn).map(|arn| arn.account), arn.rsplit_once('/').map(|(_, name)| name));
     let conditions = path::all(&object.data, "status.conditions[]");
     let synced = conditions.into_iter().find(|it| it["type"] == SYNCED);
     match (owner, name) {

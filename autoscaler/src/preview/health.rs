@@ -8,6 +8,7 @@ use kube::ResourceExt;
 
 use super::Preview;
 use crate::cluster::Cluster;
+use crate::fault::CLASS_UNKNOWN;
 use crate::fault::Fault;
 use crate::{node_class, node_pool};
 
@@ -63,7 +64,7 @@ pub(super) fn of_class(cluster: &Cluster, class: &EC2NodeClass) -> Option<Fault>
     }
     match cluster.resolutions.get(&class.name_any()) {
         Some(latest) => latest.outcome.clone().err(),
-        None => Some(Fault::passing("NodeClassReadinessUnknown", "it has not been looked up yet")),
+        None => Some(Fault::passing(CLASS_UNKNOWN, "it has not been looked up yet")),
     }
 }
 

@@ -88,7 +88,7 @@ pub fn troubles<'a>(
     let abandoned = situation.waiting.iter().filter(|(key, _)| cluster.nominations.is_abandoned(key));
     let abandoned = abandoned.map(|(key, pod)| (key, why_abandoned(pod.unschedulable.as_deref())));
     let failing = situation.waiting.keys().filter_map(|key| {
-        let claim = cluster.claims.get(cluster.nominations.node_of(key)?.strip_prefix("nodeclaim/")?)?;
+        let claim = cluster.claim_named_in_plans(cluster.nominations.node_of(key)?)?;
         Some((key, claim_trouble(claim, Timestamp::now())?))
     });
     let causes = causes_of_shortages(cluster, market, situation);

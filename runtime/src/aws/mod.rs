@@ -1,6 +1,7 @@
 //! The way to AWS: every call passes a rate limit, has a deadline, is counted, and fails with a
 //! typed error.
 
+pub mod arn;
 mod config;
 mod credentials;
 mod error;
@@ -220,7 +221,8 @@ impl Aws {
         const GET_CALLER_IDENTITY: Operation = Operation::read("sts", "GetCallerIdentity");
         let sts = self.sts();
         let identity = self.call(GET_CALLER_IDENTITY, || sts.get_caller_identity().send()).await?;
-        let partition = identity.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws").to_owned();
+        let partition =
+            identity.arn().and_then(arn::Arn::parse).map_or("aws", |arn| arn.partition).to_owned();
         let id = identity
             .account
             .ok_or_else(|| AwsError::bad_reply(GET_CALLER_IDENTITY, "it names no account"))?;

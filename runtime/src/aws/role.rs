@@ -11,6 +11,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{ProvideCredentials, future};
 use tokio::time::Instant;
 
+use super::arn::{Arn, is_account_id};
 use super::{Account, Aws, AwsError, Operation};
 use crate::util::lock;
 
@@ -34,12 +35,8 @@ impl FromStr for RoleArn {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let arn = text.trim();
-        match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["arn", partition, "iam", "", id, name]
-                if id.len() == 12
-                    && id.bytes().all(|it| it.is_ascii_digit())
-                    && name.starts_with("role/") =>
-            {
+        match Arn::parse(arn).filter(Arn::is_role) {
+            Some(Arn { partition, account: id, .. }) if is_account_id(id) => {
                 let account = Account { id: id.to_owned(), partition: partition.to_owned() };
                 Ok(Self { arn: arn.to_owned(), account })
             }

@@ -16,6 +16,7 @@ use kube::ResourceExt;
 pub use self::nodes::bare_nodes;
 use super::nominations::Started;
 use crate::catalogue::Catalogue;
+use crate::cluster::name_in_plans;
 use crate::cluster::{ClaimExt, Cluster, Pod};
 use crate::options::Options;
 use crate::time::after;
@@ -192,7 +193,7 @@ fn seat(cluster: &Cluster, pod: &Pod, nodes: &mut BTreeMap<String, Node>) -> Opt
 fn node_of_volume(cluster: &Cluster, pod: &Pod) -> Option<String> {
     let node = cluster.nodes.get(cluster.around.selected_node(&pod.planned).filter(|_| pod.is_pending())?)?;
     let claim = cluster.claim_of(node);
-    claim.is_none_or(|claim| !claim.is_deleting()).then(|| nodes::name_in_plans(node, claim))
+    claim.is_none_or(|claim| !claim.is_deleting()).then(|| name_in_plans(node, claim))
 }
 
 fn taints(taints: &[karpenter::Taint]) -> Vec<Taint> {

@@ -1,7 +1,6 @@
 //! Every node that exists or is on its way, as it will be once it has started.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -12,6 +11,7 @@ use kube::ResourceExt;
 
 use super::taints;
 use crate::catalogue::Market;
+use crate::cluster::name_in_plans;
 use crate::cluster::{ClaimExt, Cluster, NodeExt};
 use crate::{claim, launch, steer};
 
@@ -33,10 +33,6 @@ pub fn all(cluster: &Cluster, market: &mut Market, now: Timestamp) -> Vec<(Node,
     let coming = cluster.own_claims().filter(|claim| is_coming(claim));
     nodes.extend(coming.filter_map(|claim| Some((expected(cluster, market, claim)?, None))));
     nodes
-}
-
-pub fn name_in_plans(node: &core::Node, claim: Option<&Arc<NodeClaim>>) -> String {
-    claim.map_or_else(|| format!("node/{}", node.name_any()), |claim| claim.target_name())
 }
 
 fn existing(cluster: &Cluster, market: &mut Market, node: &core::Node, now: Timestamp) -> Node {

@@ -3,9 +3,9 @@
 
 use base64::prelude::*;
 
+use super::attributes::only_one_attribute;
 use super::filters::Filter;
 use super::network::reservations;
-use super::networks::only_one_attribute;
 use super::{describe, launch, launch_templates};
 use crate::gateway::account::Ec2;
 use crate::gateway::catalogue::InstanceType;

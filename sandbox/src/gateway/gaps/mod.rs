@@ -1,5 +1,6 @@
 //! Where moto differs from AWS, mended from AWS's documentation: a file for each gap.
 
+mod attributes;
 pub(super) mod capacity;
 mod cidrs;
 mod client_tokens;
@@ -17,7 +18,6 @@ mod instances;
 mod launch;
 mod launch_templates;
 pub(super) mod network;
-mod networks;
 pub(super) mod notices;
 pub(super) mod paging;
 pub(super) mod pod_identity;
@@ -62,11 +62,11 @@ async fn route(ec2: &mut Ec2<'_>, action: &str, parameters: Parameters) -> AwsRe
     let children = match action {
         "CreateVpc" | "AssociateVpcCidrBlock" => return cidrs::add_to_vpc(ec2, action, parameters).await,
         "DisassociateVpcCidrBlock" => return cidrs::remove_from_vpc(ec2, parameters).await,
-        "ModifyVpcAttribute" => return networks::modify_vpc(ec2, parameters).await,
-        "CreateSubnet" => return networks::create_subnet(ec2, parameters).await,
-        "ModifySubnetAttribute" => return networks::modify_subnet(ec2, parameters).await,
-        "AssociateDhcpOptions" => return networks::associate_dhcp_options(ec2, parameters).await,
-        "AssociateRouteTable" => return networks::associate_route_table(ec2, parameters).await,
+        "ModifyVpcAttribute" => return attributes::modify_vpc(ec2, parameters).await,
+        "CreateSubnet" => return attributes::create_subnet(ec2, parameters).await,
+        "ModifySubnetAttribute" => return attributes::modify_subnet(ec2, parameters).await,
+        "AssociateDhcpOptions" => return attributes::associate_dhcp_options(ec2, parameters).await,
+        "AssociateRouteTable" => return attributes::associate_route_table(ec2, parameters).await,
 
         "DeleteVpc" => return dependencies::delete_vpc(ec2, parameters).await,
         "DeleteSubnet" => return dependencies::delete_subnet(ec2, parameters).await,
