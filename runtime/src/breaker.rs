@@ -114,7 +114,9 @@ impl Tally {
         allowed_until: Option<Timestamp>,
         now: Instant,
     ) -> bool {
-        let is_allowed = |asked: Timestamp| allowed_until.is_some_and(|until| asked <= until);
+        // The command that allows them gives whole seconds.
+        let is_allowed =
+            |asked: Timestamp| allowed_until.is_some_and(|until| asked.as_second() <= until.as_second());
         if self.pruned.is_none_or(|(until, at)| until != allowed_until || now - at >= Duration::from_secs(1))
         {
             let counts = |_: &String, it: &mut Entry| now - it.seen < WINDOW && !is_allowed(it.asked);
@@ -179,5 +181,13 @@ mod tests {
         ["held", "a"].iter().for_each(|key| breaker.withdraw(key));
         assert!(ask(&breaker, "b", 9000, None).is_ok());
         assert!(ask(&Breaker::default(), "held", 0, None).is_ok());
+    }
+
+    #[tokio::test]
+    async fn an_allowance_covers_the_whole_of_its_second() {
+        let breaker = Breaker::new(1, &Metrics::default());
+        let late = Deletion { key: "a", asked: Timestamp::from_millisecond(1500).unwrap(), was_held: true };
+        assert!(breaker.admit(late, "system", Some("1970-01-01T00:00:00Z")).is_err());
+        assert!(breaker.admit(late, "system", Some("1970-01-01T00:00:01Z")).is_ok());
     }
 }
