@@ -1,4 +1,4 @@
-# Spot while EC2 has any, and on demand when it has none. Such nodes go back to spot as they are consolidated.
+# Spot while EC2 has any, and on demand when it has none.
 # The more types a pool allows, the rarer that is. On EKS, set `settings.interruptionQueue` too.
 apiVersion: karpenter.sh/v1
 kind: NodePool
