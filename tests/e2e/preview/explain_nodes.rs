@@ -172,6 +172,8 @@ async fn pods(user: &Onlooker<'_>) {
     let first_pool = answer.lines().nth(1).unwrap();
     assert!(first_pool.contains("NodePool tight") && first_pool.contains("cpu"), "{answer}");
     user.hears("po/next", "WouldLaunch", &["NodePool waiting: 1 on-demand c5.large at $0.085/h"]).await;
+    report_refusals(user.fleet, "next", 120).await;
+    user.hears("pod next", "WouldLaunch", &["refusal 119"]).await;
     user.hears("pod late", "NodeOnItsWay", &["NotLaunched", "ServiceUnavailable"]).await;
     user.hears("pod mute", "NodeOnItsWay", &["has not joined the cluster", "gives up on it at"]).await;
     user.hears("pod gated", "SchedulingGated", &["example.com/quota"]).await;
@@ -189,6 +191,27 @@ async fn pods(user: &Onlooker<'_>) {
         [&answer["health"], &answer["reason"], &answer["causes"][0]["subject"]],
         ["bad", "NoNode", "NodePool tight"]
     );
+}
+
+/// The newest is listed last, so beyond a page it is not on the first.
+async fn report_refusals(fleet: &Fleet, pod: &str, count: usize) {
+    let uid = fleet.run(&format!("get pod {pod} --output=jsonpath={{.metadata.uid}}")).await;
+    let event = |number: usize| {
+        json!({
+            "apiVersion": "events.k8s.io/v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{pod}.{number:03}")},
+            "regarding": {"kind": "Pod", "namespace": "default", "name": pod, "uid": uid},
+            "eventTime": format!("2026-01-01T00:00:00.{number:06}Z"),
+            "reportingController": "keelson",
+            "reportingInstance": "keelson",
+            "type": "Warning",
+            "action": "Plan",
+            "reason": "FailedScheduling",
+            "note": format!("refusal {number}"),
+        })
+    };
+    fleet.put((0..count).map(event)).await;
 }
 
 async fn nodes(user: &Onlooker<'_>) {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::events::v1::Event;
 use keelson_api::karpenter::names::label;
 use keelson_planner::{PlannedNode, PodKey};
-use keelson_runtime::kubernetes;
+use keelson_runtime::kubernetes::{self, KubernetesError};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
@@ -15,7 +15,7 @@ use crate::preview::{Preview, launches};
 use crate::provision::Forecast;
 use crate::wording::{counted, listed};
 
-const EVENTS_READ: u32 = 100;
+const EVENTS_A_PAGE: u32 = 100;
 
 impl Preview {
     pub async fn explain_pod(&self, namespace: &str, name: &str) -> Result<Explanation, Fault> {
@@ -133,8 +133,7 @@ impl Preview {
     async fn last_refusal(&self, pod: &Pod) -> Option<Explanation> {
         let api = Api::<Event>::namespaced(self.shared.context.kube.clone(), &pod.key().namespace);
         let fields = format!("regarding.uid={},reportingController=keelson", pod.uid);
-        let params = ListParams::default().fields(&fields).limit(EVENTS_READ);
-        let events = kubernetes::call("list Events", api.list(&params)).await.ok()?;
+        let params = ListParams::default().fields(&fields).limit(EVENTS_A_PAGE);
         let time = |event: &Event| {
             event
                 .series
@@ -142,7 +141,13 @@ impl Preview {
                 .map(|it| it.last_observed_time.0)
                 .or(event.event_time.as_ref().map(|it| it.0))
         };
-        let last = events.into_iter().max_by_key(time).filter(|it| it.type_.as_deref() == Some("Warning"))?;
+        let mut last = None;
+        let keep_last = |page: Vec<Event>| {
+            last = last.take().into_iter().chain(page).max_by_key(time);
+            Ok::<_, KubernetesError>(())
+        };
+        kubernetes::pages("list Events", &api, params, keep_last).await.ok()?;
+        let last = last.filter(|it| it.type_.as_deref() == Some("Warning"))?;
         let message = format!("at {:.0}, {}", time(&last)?, last.note?);
         Some(Explanation::new(State::Neutral, REPORTED, &last.reason?, message))
     }
