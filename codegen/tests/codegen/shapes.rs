@@ -1,6 +1,5 @@
 //! Every sort of shape, on the small made-up service in `vault/`. The runtime's test `shapes` compiles and
 //! runs the Rust that is generated here.
-#![cfg(test)]
 
 use std::path::Path;
 use std::{env, fs};
@@ -10,6 +9,8 @@ use keelson_codegen::sdk::Sdk;
 use keelson_codegen::{emit, model, overrides, resolve};
 use serde_json::{Value, json};
 
+use crate::fixture::{write, write_sdk};
+
 const VAULT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vault");
 const COMPILED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../runtime/tests/shapes");
 
@@ -17,25 +18,14 @@ const COMPILED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../runtime/tests/sh
 fn generate(old: &str, new: &str) -> Result<impl Fn(&str) -> String + use<>, String> {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
-    let write = |path: String, text: &str| {
-        fs::create_dir_all(root.join(&path).parent().unwrap()).unwrap();
-        fs::write(root.join(path), text).unwrap();
-    };
     for file in ["model.json", "paginators-1.json", "service.yaml", "kinds/vault.yaml"] {
-        write(file.to_owned(), &fs::read_to_string(format!("{VAULT}/{file}")).unwrap().replacen(old, new, 1));
+        write(&root.join(file), fs::read_to_string(format!("{VAULT}/{file}")).unwrap().replacen(old, new, 1));
     }
+    write_sdk(root, &serde_json::from_slice(&fs::read(root.join("model.json")).unwrap()).unwrap());
+    // Its types are those that the runtime's test compiles against, and no others.
+    fs::remove_dir_all(root.join("types")).unwrap();
     for item in fs::read_to_string(format!("{COMPILED}/sdk.rs")).unwrap().split("PartialEq)]\n").skip(1) {
-        write(format!("types/_{}.rs", item.split(' ').nth(2).unwrap().to_snake_case()), item);
-    }
-    let raw: Value = serde_json::from_slice(&fs::read(root.join("model.json")).unwrap()).unwrap();
-    for (name, operation) in raw["operations"].as_object().unwrap() {
-        for (side, target) in operation.as_object().unwrap() {
-            let members = raw["shapes"][target["shape"].as_str().unwrap()]["members"].as_object().unwrap();
-            let fields: Vec<_> =
-                members.keys().map(|it| format!("pub {}: Option<()>", it.to_snake_case())).collect();
-            let file = format!("operation/{0}/_{0}_{side}.rs", name.to_snake_case());
-            write(file, &format!("pub struct {name} {{ {} }}", fields.join(", ")));
-        }
+        write(&root.join(format!("types/_{}.rs", item.split(' ').nth(2).unwrap().to_snake_case())), item);
     }
     let tree = || {
         let model = model::read(&root.join("model.json"))?;

@@ -161,7 +161,7 @@ impl Checkout {
     }
 }
 
-fn write(path: &Path, bytes: &[u8]) {
+pub fn write(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, bytes).unwrap();
 }
@@ -172,7 +172,7 @@ pub fn write_sdk(source: &Path, model: &Value) {
         let members = shape["members"].as_object().into_iter().flatten();
         let fields: String =
             members.map(|(it, _)| format!("pub {}: Option<()>,", it.to_snake_case())).collect();
-        write(&source.join(file), format!("pub struct {name} {{ {fields} }}").as_bytes());
+        write(&source.join(file), format!("pub struct {name} {{ {fields} }}"));
     };
     for (name, shape) in model["shapes"].as_object().unwrap() {
         declare(format!("types/_{}.rs", name.to_snake_case()), name, shape);

@@ -1,14 +1,13 @@
 //! The generator from end to end, on the small made-up service in `shop/`.
-#![cfg(test)]
 
-use std::fs;
 use std::path::Path;
 
-use heck::ToSnakeCase;
 use keelson_codegen::resolve::Service;
 use keelson_codegen::sdk::Sdk;
 use keelson_codegen::{emit, model, overrides, resolve};
 use serde_json::{Value, json};
+
+use crate::fixture::{shop, write, write_sdk};
 
 struct Shop {
     model: Value,
@@ -20,12 +19,12 @@ struct Shop {
 
 impl Shop {
     fn new() -> Self {
-        let model: Value = serde_json::from_str(include_str!("shop/model.json")).unwrap();
+        let model = shop();
         Self {
             sdk: model.clone(),
             model,
-            service: include_str!("shop/service.yaml").into(),
-            shelf: include_str!("shop/kinds/shelf.yaml").into(),
+            service: include_str!("../shop/service.yaml").into(),
+            shelf: include_str!("../shop/kinds/shelf.yaml").into(),
         }
     }
 
@@ -40,8 +39,8 @@ impl Shop {
         let root = folder.path();
         write(&root.join("service.yaml"), &self.service);
         write(&root.join("kinds/shelf.yaml"), &self.shelf);
-        write(&root.join("model.json"), &self.model.to_string());
-        self.write_sdk(root);
+        write(&root.join("model.json"), self.model.to_string());
+        write_sdk(root, &self.sdk);
         let resolve = || {
             resolve::service(
                 &overrides::read(root)?,
@@ -60,32 +59,6 @@ impl Shop {
         let crd: Value = serde_saphyr::from_str(&self.file("crds/shelves.shop.example.com.yaml")).unwrap();
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"].clone()
     }
-
-    fn write_sdk(&self, root: &Path) {
-        let declare = |name: &str, shape: &Value| {
-            let members = shape["members"].as_object().into_iter().flatten();
-            let fields: String =
-                members.map(|(member, _)| format!("pub {}: Option<()>,", member.to_snake_case())).collect();
-            format!("pub struct {name} {{ {fields} }}")
-        };
-        for (name, shape) in self.sdk["shapes"].as_object().unwrap() {
-            write(&root.join(format!("types/_{}.rs", name.to_snake_case())), &declare(name, shape));
-        }
-        for (name, operation) in self.sdk["operations"].as_object().unwrap() {
-            for (side, target) in operation.as_object().unwrap() {
-                let file = format!("operation/{0}/_{0}_{side}.rs", name.to_snake_case());
-                write(
-                    &root.join(file),
-                    &declare(name, &self.sdk["shapes"][target["shape"].as_str().unwrap()]),
-                );
-            }
-        }
-    }
-}
-
-fn write(path: &Path, text: &str) {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(path, text).unwrap();
 }
 
 fn names(schema: &Value) -> Vec<&str> {
@@ -285,7 +258,7 @@ fn a_kind_lists_the_actions_of_its_calls_and_what_iam_asks_besides() {
 fn fuzzed_models_and_overrides_give_code_or_an_error() {
     let (folder, shop) = (tempfile::tempdir().unwrap(), Shop::new());
     let root = folder.path();
-    shop.write_sdk(root);
+    write_sdk(root, &shop.sdk);
     let model = format!("{:#}", shop.model);
     let files = [("model.json", &model), ("service.yaml", &shop.service), ("kinds/shelf.yaml", &shop.shelf)];
     let generate = || {
