@@ -118,7 +118,7 @@ fn workload_of(app: &str, specs: &BTreeMap<String, Value>) -> Value {
     super::manifests::workload("ReplicaSet", app, specs[app].clone())
 }
 
-/// A seeded random half.
+/// A seeded random half. `HALF_BOUND` holds for this very half, so no crate's update may change it.
 fn survivors<T>(mut all: Vec<T>, is_halved: bool) -> Vec<T> {
     let mut state = 1u64;
     for _ in 0..if is_halved { all.len() / 2 } else { 0 } {

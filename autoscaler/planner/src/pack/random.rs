@@ -1,4 +1,5 @@
-//! A fixed sequence of numbers that look random, so that the same input gives the same plan.
+//! A fixed sequence of numbers that look random, so that the same input gives the same plan. A crate's sequence
+//! may change with its version, and plans would change with it.
 
 #[derive(Default)]
 pub(super) struct Random(u64);

@@ -9,13 +9,14 @@ mod world;
 
 use std::collections::BTreeMap;
 
+use fastrand::Rng;
 use futures::future::join_all;
 use keelson_planner::{Labels, Node, Plan, Pod, PodKey, PoolReason, Reason, Snapshot, Unschedulable};
 use keelson_sandbox::{Options, Sandbox};
 use serde_json::{Value, from_value, json};
 
 use self::judge::Judge;
-use self::random::Random;
+use self::random::Choices;
 
 const WORKLOADS: usize = 10;
 
@@ -28,7 +29,7 @@ async fn kube_scheduler_accepts_every_planned_placement_and_finds_no_node_for_an
     let seeds = std::env::var("SEEDS").unwrap_or_else(|_| "1-16".to_owned());
     let (first, last) = seeds.split_once('-').unwrap();
     for seed in first.parse().unwrap()..=last.parse().unwrap() {
-        let (random, snapshot, manifests) = (Random::new(seed), world::snapshot(), BTreeMap::new());
+        let (random, snapshot, manifests) = (Rng::with_seed(seed), world::snapshot(), BTreeMap::new());
         Case { judge: &judge, score: &mut score, seed, random, snapshot, manifests }.run().await;
         judge.clear().await;
     }
@@ -53,7 +54,7 @@ struct Case<'a> {
     judge: &'a Judge,
     score: &'a mut Score,
     seed: u64,
-    random: Random,
+    random: Rng,
     snapshot: Snapshot,
     manifests: BTreeMap<PodKey, Value>,
 }
@@ -73,7 +74,7 @@ fn yields_to_other_pods(reason: &Reason) -> bool {
 
 impl Case<'_> {
     async fn run(mut self) {
-        for index in 0..self.random.below(5) {
+        for index in 0..self.random.usize(..5) {
             self.add_running_node(index).await;
         }
         for index in 0..WORKLOADS {
@@ -111,7 +112,7 @@ impl Case<'_> {
             spec["taints"] = json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]);
         }
         let mut node = self.judge.add_node(Labels::new(), spec, (&known, &offering)).await;
-        for workload in 0..self.random.below(3) {
+        for workload in 0..self.random.usize(..3) {
             for pod in pods::replicas(&mut self.random, &format!("old{index}-{workload}"), 2) {
                 self.judge.bind(&pod, &node.name).await;
                 node.pods.push(read(&pod));

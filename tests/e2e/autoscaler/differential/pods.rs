@@ -1,9 +1,10 @@
 //! Random workloads with every kind of constraint.
 
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::super::manifests::*;
-use super::random::Random;
+use super::random::Choices;
 use super::world::{
     ARCH, CLAIMS_PER_ZONE, HUGE_PAGES, NAMESPACES, RUNTIME, WIDGET, ZONES, claim_name, overhead,
 };
@@ -14,17 +15,17 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const APPS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 /// Up to `most` replicas, named `<name>-<n>`.
-pub fn replicas(random: &mut Random, name: &str, most: usize) -> Vec<Value> {
-    let (app, namespace) = (random.pick(&APPS), NAMESPACES[random.below(6).saturating_sub(3)].0);
+pub fn replicas(random: &mut Rng, name: &str, most: usize) -> Vec<Value> {
+    let (app, namespace) = (random.pick(&APPS), NAMESPACES[random.usize(..6).saturating_sub(3)].0);
     let labels = json!({"app": app, "version": random.pick(&["1", "2"])});
     let mut spec = size(random);
-    for _ in 0..random.below(3) {
+    for _ in 0..random.usize(..3) {
         constrain(random, app, &mut spec);
     }
     let claims = if namespace == "default" && random.one_in(3) { random.pick(&[1, 1, 2, 3, 5]) } else { 0 };
-    let count = 1 + random.below(most);
+    let count = 1 + random.usize(..most);
     let replica = |index| {
-        let (zone, first) = (random.pick(&ZONES), random.below(CLAIMS_PER_ZONE));
+        let (zone, first) = (random.pick(&ZONES), random.usize(..CLAIMS_PER_ZONE));
         let volumes = (first..first + claims).map(|number| {
             let claim = claim_name(zone, number % CLAIMS_PER_ZONE);
             json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}})
@@ -39,13 +40,13 @@ pub fn replicas(random: &mut Random, name: &str, most: usize) -> Vec<Value> {
 }
 
 /// Each way in which a pod can take room.
-fn size(random: &mut Random) -> Value {
+fn size(random: &mut Rng) -> Value {
     let cpu = random.pick(&["100m", "100m", "500m", "900m", "1800m", "3"]);
     let mut spec = pod_spec(cpu, random.pick(&["128Mi", "128Mi", "1Gi", "3Gi", "9Gi"]), json!({}));
     let extra = |name, cpu| json!({"name": name, "image": "pause", "resources": {"requests": {"cpu": cpu}}});
     let sidecar = merged(extra("sidecar", "700m"), json!({"restartPolicy": "Always"}));
     let starter = extra("starter", random.pick(&["1", "3500m", "7500m"]));
-    match random.below(10) {
+    match random.usize(..10) {
         0 => spec["initContainers"] = json!([starter]),
         1 => spec["initContainers"] = random.pick(&[json!([sidecar, starter]), json!([starter, sidecar])]),
         2 => spec["resources"] = json!({"requests": {"cpu": random.pick(&["3", "3700m", "8"])}}),
@@ -56,7 +57,7 @@ fn size(random: &mut Random) -> Value {
         }
         _ => {}
     }
-    let limit = match random.below(10) {
+    let limit = match random.usize(..10) {
         0 => json!({WIDGET: random.pick(&["1", "1", "2", "3"])}),
         1 => json!({HUGE_PAGES: random.pick(&["256Mi", "600Mi", "2Gi"])}),
         2 => json!({"ephemeral-storage": random.pick(&["6Gi", "17Gi", "18Gi"])}),
@@ -69,9 +70,9 @@ fn size(random: &mut Random) -> Value {
     spec
 }
 
-fn constrain(random: &mut Random, app: &str, spec: &mut Value) {
+fn constrain(random: &mut Rng, app: &str, spec: &mut Value) {
     let other = if random.one_in(3) { random.pick(&APPS) } else { app };
-    match random.below(16) {
+    match random.usize(..16) {
         0 => spec["nodeSelector"][ARCH] = json!(random.pick(&["amd64", "arm64"])),
         1 => spec["nodeSelector"][ZONE] = json!(random.pick(&ZONES)),
         2 => {
@@ -98,7 +99,7 @@ fn constrain(random: &mut Random, app: &str, spec: &mut Value) {
     }
 }
 
-fn node_affinity(random: &mut Random) -> Value {
+fn node_affinity(random: &mut Rng) -> Value {
     let expressions = [
         json!({"key": ZONE, "operator": "NotIn", "values": [random.pick(&ZONES)]}),
         json!({"key": CPU, "operator": "Gt", "values": [random.pick(&["2", "4", "8"])]}),
@@ -106,11 +107,11 @@ fn node_affinity(random: &mut Random) -> Value {
         json!({"key": "pool", "operator": random.pick(&["Exists", "DoesNotExist"])}),
         one_of(CAPACITY_TYPE, &["on-demand"]),
     ];
-    let terms = (0..=random.below(2)).map(|_| json!({"matchExpressions": [random.pick(&expressions)]}));
+    let terms = (0..=random.usize(..2)).map(|_| json!({"matchExpressions": [random.pick(&expressions)]}));
     json!({REQUIRED: {"nodeSelectorTerms": terms.collect::<Vec<_>>()}})
 }
 
-fn pod_term(random: &mut Random, app: &str) -> Value {
+fn pod_term(random: &mut Rng, app: &str) -> Value {
     let term = json!({"topologyKey": random.pick(&[ZONE, HOSTNAME]), "labelSelector": {"matchLabels": {"app": app}}});
     let keys = [
         json!({}),
@@ -128,7 +129,7 @@ fn pod_term(random: &mut Random, app: &str) -> Value {
     merged(merged(term, random.pick(&keys)), random.pick(&namespaces))
 }
 
-fn add_spread(random: &mut Random, app: &str, spec: &mut Value) {
+fn add_spread(random: &mut Rng, app: &str, spec: &mut Value) {
     let (key, is_soft) = (random.pick(&[ZONE, ZONE, ZONE, HOSTNAME, CAPACITY_TYPE]), random.one_in(6));
     let policies = [None, Some("Honor"), Some("Ignore")];
     let rule = json!({

@@ -36,6 +36,7 @@ pub const ALL: [Workload; 15] = [
     ("mix 20,000 on EC2", None, || Snapshot { pools: vec![pool(false)], ..mix(20_000) }),
 ];
 
+/// The published figures hold for this very sequence, so no crate's update may change it.
 pub struct Random(pub u64);
 
 impl Random {
