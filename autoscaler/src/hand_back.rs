@@ -15,7 +15,7 @@ use keelson_runtime::supervisor::UnitError;
 use kube::ResourceExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{self, ClaimExt, Editable, NodeExt, Pod, Surge};
+use crate::cluster::{self, ClaimExt, Editable, NodeExt, Pod};
 use crate::fault::Fault;
 use crate::metrics::Metrics;
 use crate::options::Options;
@@ -88,7 +88,7 @@ async fn lift_marks(shared: &Shared) -> Vec<Note> {
     let (nodes, pods) = {
         let cluster = shared.cluster();
         let own = cluster.nodes.iter().filter(|node| node.labels().contains_key(label::NODE_CLASS));
-        let marked = cluster.pods.iter().filter(|pod| is_steered(pod) || is_surged(pod));
+        let marked = cluster.pods.iter().filter(|pod| is_steered(pod) || pod.is_surged());
         (Vec::from_iter(own.cloned()), Vec::from_iter(marked.cloned()))
     };
     let of_node = |node: Arc<Node>| async move {
@@ -165,12 +165,12 @@ async fn of_claim(shared: &Shared, claim: Arc<NodeClaim>) -> Vec<Note> {
 }
 
 async fn of_pod(shared: &Shared, pod: Arc<Pod>) -> Vec<Note> {
-    let outcome = match is_surged(&pod) {
+    let outcome = match pod.is_surged() {
         _ if shared.is_preview() => Ok(()),
         true => disruption::undo_surge(shared, &pod).await,
         false => shared.nominate(&pod, None).await,
     };
-    let what = if is_surged(&pod) { "given back to its ReplicaSet" } else { "keelson's nomination removed" };
+    let what = if pod.is_surged() { "given back to its ReplicaSet" } else { "keelson's nomination removed" };
     vec![match outcome {
         Ok(()) => Note::Changed(format!("Pod {}: {what}", pod.key())),
         Err(error) => Note::Unfinished(format!("Pod {}: {error}", pod.key())),
@@ -179,10 +179,6 @@ async fn of_pod(shared: &Shared, pod: Arc<Pod>) -> Vec<Note> {
 
 fn is_steered(pod: &Pod) -> bool {
     pod.steered_to.is_some() && pod.node.is_none()
-}
-
-fn is_surged(pod: &Pod) -> bool {
-    matches!(pod.surge.as_deref(), Some(Surge::Begun { .. })) && pod.is_workload()
 }
 
 /// Karpenter then gives the object and its claims hashes of its own, and compares none of keelson's meanwhile.

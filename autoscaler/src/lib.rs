@@ -15,8 +15,8 @@
 //! - `hand_back` leaves all as Karpenter expects it.
 //! - `preview` asks all of these what they would do, and changes nothing.
 //!
-//! Every call to AWS is in `aws`. The crate must not know how nodes are packed, which is the planner's affair, nor the
-//! command line.
+//! Every call to AWS is in `aws`. The crate must not know how nodes are packed, which is the planner's affair, nor any
+//! command: it only declares its own flags, in `options`.
 
 mod aws;
 mod buffer;

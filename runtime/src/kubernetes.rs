@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use http::{Method, Request};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::Api;
 use kube::api::DynamicObject;
 use kube::api::ListParams;
@@ -31,10 +32,31 @@ pub async fn call<T>(
     doing: &str,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, KubernetesError> {
-    match tokio::time::timeout(DEADLINE, request).await {
+    call_within(DEADLINE, doing, request).await
+}
+
+pub(crate) async fn call_within<T>(
+    deadline: Duration,
+    doing: &str,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, KubernetesError> {
+    match tokio::time::timeout(deadline, request).await {
         Ok(outcome) => outcome.map_err(|error| KubernetesError::new(doing, &error)),
-        Err(_) => Err(KubernetesError::timed_out(doing, DEADLINE)),
+        Err(_) => Err(KubernetesError::timed_out(doing, deadline)),
     }
+}
+
+/// The question whether a ServiceAccount may do something.
+pub fn access_review(namespace: &str, account: &str, action: ResourceAttributes) -> SubjectAccessReview {
+    let groups =
+        ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+    let spec = SubjectAccessReviewSpec {
+        user: Some(format!("system:serviceaccount:{namespace}:{account}")),
+        groups: Some(groups.map(str::to_owned).into()),
+        resource_attributes: Some(action),
+        ..SubjectAccessReviewSpec::default()
+    };
+    SubjectAccessReview { spec, ..SubjectAccessReview::default() }
 }
 
 /// A client that refuses, unsent, every request that could change the cluster.

@@ -11,13 +11,14 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::{Api, PostParams};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{error, info, warn};
 
 use crate::admin::Readiness;
 use crate::fence::Fence;
 use crate::kubernetes::KubernetesError;
+use crate::kubernetes::call_within;
 
 /// How long rivals wait after the last change that they saw.
 const LEASE_SECONDS: i32 = 15;
@@ -116,11 +117,7 @@ impl Election {
         verb: &str,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, KubernetesError> {
-        let doing = format!("{verb} Lease {}", self.path());
-        match timeout(CALL_DEADLINE, request).await {
-            Ok(outcome) => outcome.map_err(|error| KubernetesError::new(&doing, &error)),
-            Err(_) => Err(KubernetesError::timed_out(&doing, CALL_DEADLINE)),
-        }
+        call_within(CALL_DEADLINE, &format!("{verb} Lease {}", self.path()), request).await
     }
 
     fn path(&self) -> String {

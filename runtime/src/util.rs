@@ -1,4 +1,4 @@
-//! Small helpers for hashes, text and locks.
+//! Small helpers for hashes, text, variables and locks.
 
 use std::error::Error;
 use std::io;
@@ -22,6 +22,11 @@ pub fn shorten(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     format!("{}{MARK}", &text[..text.floor_char_boundary(limit.saturating_sub(MARK.len()))])
+}
+
+/// An environment variable. An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 pub fn sources<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {

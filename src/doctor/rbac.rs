@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview};
 use k8s_openapi::api::rbac::v1::PolicyRule;
-use keelson_runtime::kubernetes::call;
+use keelson_runtime::kubernetes::{access_review, call};
 use keelson_runtime::util::name_some;
 use kube::Api;
 use serde::Deserialize;
@@ -140,26 +140,16 @@ impl Right {
     fn review(&self, namespace: &str, account: &str) -> SubjectAccessReview {
         let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         let (resource, subresource) = self.resource.split_once('/').unwrap_or((&self.resource, ""));
-        let groups = [
-            "system:authenticated",
-            "system:serviceaccounts",
-            &format!("system:serviceaccounts:{namespace}"),
-        ];
-        let spec = SubjectAccessReviewSpec {
-            user: Some(format!("system:serviceaccount:{namespace}:{account}")),
-            groups: Some(groups.map(str::to_owned).into()),
-            resource_attributes: Some(ResourceAttributes {
-                namespace: given(&self.namespace),
-                group: given(&self.group),
-                resource: given(resource),
-                subresource: given(subresource),
-                name: given(&self.name),
-                verb: given(&self.verb),
-                ..ResourceAttributes::default()
-            }),
-            ..SubjectAccessReviewSpec::default()
+        let attributes = ResourceAttributes {
+            namespace: given(&self.namespace),
+            group: given(&self.group),
+            resource: given(resource),
+            subresource: given(subresource),
+            name: given(&self.name),
+            verb: given(&self.verb),
+            ..ResourceAttributes::default()
         };
-        SubjectAccessReview { spec, ..SubjectAccessReview::default() }
+        access_review(namespace, account, attributes)
     }
 
     fn object(&self) -> String {

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use keelson_api::karpenter::NodeClaim;
+use keelson_api::karpenter::names::label;
 use keelson_runtime::directory::{KindName, ObjectKey};
 use keelson_runtime::kubernetes::{self, KubernetesError};
 use keelson_runtime::plan::{Edit, stand_in};
@@ -195,7 +196,7 @@ impl Survey {
             after.iter_mut().for_each(|it| it.metadata.deletion_timestamp = Some(Time(Timestamp::now())));
             let is_its = |claim: &&DynamicObject| match manifest.sort {
                 Sort::Resource(_) => false,
-                Sort::Pool => claim.labels().get("karpenter.sh/nodepool") == Some(&manifest.key.name),
+                Sort::Pool => claim.labels().get(label::NODE_POOL) == Some(&manifest.key.name),
                 Sort::Class => claim.data["spec"]["nodeClassRef"]["name"] == manifest.key.name,
             };
             let claims = claims.iter().filter(is_its).map(ResourceExt::name_any).collect();

@@ -1,7 +1,5 @@
 //! Finding the cluster and AWS. Whatever is missing is named in one line before anything starts.
 
-use std::env;
-
 use anyhow::{Context as _, Result, anyhow};
 use keelson_runtime::accounts::check_endpoint;
 use keelson_runtime::aws::{self, Aws, Tuning};
@@ -10,6 +8,7 @@ use keelson_runtime::directory::Directory;
 use keelson_runtime::events::Events;
 use keelson_runtime::fence::Fence;
 use keelson_runtime::metrics::Metrics;
+use keelson_runtime::util::variable;
 use keelson_runtime::{Context, kubernetes};
 
 use super::Options;
@@ -43,10 +42,6 @@ pub async fn context(options: &Options, identity: &str) -> Result<Context> {
 /// The controller's, if the environment names it.
 pub fn own_namespace() -> Option<String> {
     variable("ACK_SYSTEM_NAMESPACE").or_else(|| variable("K8S_NAMESPACE"))
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 pub async fn kube_config() -> Result<kube::Config> {

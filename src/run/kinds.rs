@@ -11,8 +11,8 @@ use keelson_runtime::kubernetes;
 use keelson_runtime::reconcile::DEFAULT_CONSISTENCY_WINDOW;
 use keelson_runtime::reconcile::{DefaultTag, DeletionPolicy, LabelSelector, Scope, Settings};
 use keelson_runtime::tenancy::Tenancy;
+use keelson_runtime::util::variable;
 
-use super::connect::variable;
 use super::gates::{self, Gates};
 use super::options::{Switch, items};
 use crate::services;

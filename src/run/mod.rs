@@ -20,6 +20,7 @@ use keelson_runtime::lease::Election;
 use keelson_runtime::rivals::{Lookout, Rival};
 use keelson_runtime::schemas::Schemas;
 use keelson_runtime::supervisor::{self, Unit};
+use keelson_runtime::util::variable;
 use keelson_runtime::{Context, field_export, reconcile};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -38,7 +39,7 @@ const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(20);
 pub async fn run(options: Options) -> Result<()> {
     options.refuse_unsupported()?;
     let (policy, log_level) = (options.kinds.policy()?, options.log_level()?);
-    let name = connect::variable("POD_NAME").unwrap_or_else(|| "keelson".to_owned());
+    let name = variable("POD_NAME").unwrap_or_else(|| "keelson".to_owned());
     let context = connect::context(&options, &name).await?;
     let surroundings = Surroundings::new(context.clone(), policy);
     let lookout = options.lookout(&context)?;

@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use keelson_api::karpenter::duration;
 use keelson_runtime::kind::Kind;
 use keelson_runtime::reconcile::Settings;
+use keelson_runtime::util::variable;
 use tracing::Level;
-
-use super::connect::variable;
 
 /// A flag that takes `=true` and `=false`, as ACK's do. clap would give a plain `bool` no value.
 pub type Switch = bool;

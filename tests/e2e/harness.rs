@@ -200,12 +200,16 @@ impl Cluster {
     }
 }
 
-/// The Ready condition if it describes the present generation, and else null.
-pub fn ready_condition(object: &Value) -> &Value {
+/// Null unless the condition describes the present generation.
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let current =
-        |it: &&Value| it["type"] == "Ready" && it["observedGeneration"] == object["metadata"]["generation"];
-    conditions.find(current).unwrap_or(&Value::Null)
+    let is_current =
+        |it: &&Value| it["type"] == type_ && it["observedGeneration"] == object["metadata"]["generation"];
+    conditions.find(is_current).unwrap_or(&Value::Null)
+}
+
+pub fn ready_condition(object: &Value) -> &Value {
+    condition(object, "Ready")
 }
 
 pub fn to(name: &str) -> Value {

@@ -12,15 +12,13 @@ use serde_json::{Value, json};
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/keelson");
 
-/// The value that turns every group on, as `keelson run` has them by default.
-pub fn every_group() -> String {
+/// `keelson run` has them all by default.
+pub fn every_group() -> Vec<String> {
     let kinds = fs::read_to_string(format!("{CHART}/files/kinds.yaml")).unwrap();
     let kinds: Value = serde_saphyr::from_str(&kinds).unwrap();
     let groups: BTreeSet<_> =
         kinds["kinds"].as_array().unwrap().iter().map(|kind| kind["group"].as_str().unwrap()).collect();
-    let values =
-        groups.iter().filter(|group| **group != "shared").map(|group| format!("groups.{group}=true"));
-    format!("--set={}", values.collect::<Vec<_>>().join(","))
+    groups.into_iter().filter(|group| *group != "shared").map(str::to_owned).collect()
 }
 
 /// A kubeconfig for a controller in the default namespace, with the rights that the feature gates among
@@ -58,7 +56,7 @@ async fn under_chart_rbac(
     let render = sandbox
         .helm(["template", name, CHART, "-s=templates/serviceaccount.yaml", "-s=templates/rbac.yaml"])
         .arg(format!("--set=fullnameOverride={name},crds.install=false,settings.clusterName=a,aws.region=a"))
-        .arg(every_group())
+        .args(every_group().iter().map(|group| format!("--set=groups.{group}=true")))
         .args(values);
     let manifests = render.run().await.unwrap();
     sandbox.kubectl(["create", "--validate=false", "--filename=-"]).stdin(manifests).run().await.unwrap();

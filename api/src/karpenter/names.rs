@@ -26,6 +26,29 @@ pub mod label {
     pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
     pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
+    pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
+    pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+    pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+    pub const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
+    pub const FAMILY: &str = "karpenter.k8s.aws/instance-family";
+    pub const SIZE: &str = "karpenter.k8s.aws/instance-size";
+    pub const FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
+    pub const CPU: &str = "karpenter.k8s.aws/instance-cpu";
+    pub const CPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-cpu-manufacturer";
+    pub const CPU_CLOCK_MHZ: &str = "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz";
+    pub const MEMORY: &str = "karpenter.k8s.aws/instance-memory";
+    pub const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
+    pub const ENCRYPTION_IN_TRANSIT: &str = "karpenter.k8s.aws/instance-encryption-in-transit-supported";
+    pub const NITRO_SANDBOX: &str = "karpenter.k8s.aws/nitro-sandbox";
+    pub const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
+    pub const EBS_BANDWIDTH: &str = "karpenter.k8s.aws/instance-ebs-bandwidth";
+    pub const NETWORK_BANDWIDTH: &str = "karpenter.k8s.aws/instance-network-bandwidth";
+    pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
+    pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
+    pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
+    pub const ACCELERATOR_NAME: &str = "karpenter.k8s.aws/instance-accelerator-name";
+    pub const ACCELERATOR_MANUFACTURER: &str = "karpenter.k8s.aws/instance-accelerator-manufacturer";
+
     /// The labels under `karpenter.k8s.aws` that a pool or pod may select.
     pub const PROVIDER_WELL_KNOWN: &[&str] = &[
         NODE_CLASS,
@@ -35,28 +58,28 @@ pub mod label {
         RESERVATION_ID,
         RESERVATION_INTERRUPTIBLE,
         RESERVATION_TYPE,
-        "karpenter.k8s.aws/instance-accelerator-manufacturer",
-        "karpenter.k8s.aws/instance-accelerator-name",
-        "karpenter.k8s.aws/instance-capability-flex",
-        "karpenter.k8s.aws/instance-category",
-        "karpenter.k8s.aws/instance-cpu",
-        "karpenter.k8s.aws/instance-cpu-manufacturer",
-        "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz",
-        "karpenter.k8s.aws/instance-ebs-bandwidth",
-        "karpenter.k8s.aws/instance-encryption-in-transit-supported",
-        "karpenter.k8s.aws/instance-family",
-        "karpenter.k8s.aws/instance-generation",
-        "karpenter.k8s.aws/instance-gpu-manufacturer",
-        "karpenter.k8s.aws/instance-gpu-memory",
-        "karpenter.k8s.aws/instance-gpu-name",
-        "karpenter.k8s.aws/instance-hypervisor",
-        "karpenter.k8s.aws/instance-local-nvme",
-        "karpenter.k8s.aws/instance-memory",
-        "karpenter.k8s.aws/instance-network-bandwidth",
-        "karpenter.k8s.aws/instance-size",
-        "karpenter.k8s.aws/nitro-sandbox",
-        "karpenter.k8s.aws/placement-group-id",
-        "karpenter.k8s.aws/placement-group-partition",
+        ACCELERATOR_MANUFACTURER,
+        ACCELERATOR_NAME,
+        FLEX,
+        CATEGORY,
+        CPU,
+        CPU_MANUFACTURER,
+        CPU_CLOCK_MHZ,
+        EBS_BANDWIDTH,
+        ENCRYPTION_IN_TRANSIT,
+        FAMILY,
+        GENERATION,
+        GPU_MANUFACTURER,
+        GPU_MEMORY,
+        GPU_NAME,
+        HYPERVISOR,
+        LOCAL_NVME,
+        MEMORY,
+        NETWORK_BANDWIDTH,
+        SIZE,
+        NITRO_SANDBOX,
+        PLACEMENT_GROUP_ID,
+        PARTITION,
     ];
 }
 

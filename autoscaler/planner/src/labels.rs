@@ -3,38 +3,18 @@
 use std::collections::BTreeMap;
 
 pub use keelson_api::karpenter::names::label::{
-    ACCELERATOR_COUNT, ARCH, CAPACITY_TYPE, GPU_COUNT, HOSTNAME, INITIALIZED, INSTANCE_TYPE, NODE_POOL,
-    REGION, REGISTERED, RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, TENANCY, ZONE,
+    ACCELERATOR_COUNT, ACCELERATOR_MANUFACTURER, ACCELERATOR_NAME, ARCH, CAPACITY_TYPE, CATEGORY, CPU,
+    CPU_CLOCK_MHZ, CPU_MANUFACTURER, EBS_BANDWIDTH, ENCRYPTION_IN_TRANSIT, FAMILY, FLEX, GENERATION,
+    GPU_COUNT, GPU_MANUFACTURER, GPU_MEMORY, GPU_NAME, HOSTNAME, HYPERVISOR, INITIALIZED, INSTANCE_TYPE,
+    LOCAL_NVME, MEMORY, NETWORK_BANDWIDTH, NITRO_SANDBOX, NODE_POOL, PARTITION, PLACEMENT_GROUP_ID, REGION,
+    REGISTERED, RESERVATION_ID, RESERVATION_INTERRUPTIBLE, RESERVATION_TYPE, SIZE, TENANCY, ZONE,
 };
 
 pub type Labels = BTreeMap<String, String>;
 
-pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
-pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const OS: &str = "kubernetes.io/os";
-
-pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
-pub const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
-pub const FAMILY: &str = "karpenter.k8s.aws/instance-family";
-pub const SIZE: &str = "karpenter.k8s.aws/instance-size";
-pub const FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
-pub const CPU: &str = "karpenter.k8s.aws/instance-cpu";
-pub const CPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-cpu-manufacturer";
-pub const CPU_CLOCK_MHZ: &str = "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz";
-pub const MEMORY: &str = "karpenter.k8s.aws/instance-memory";
-pub const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
-pub const ENCRYPTION_IN_TRANSIT: &str = "karpenter.k8s.aws/instance-encryption-in-transit-supported";
-pub const NITRO_SANDBOX: &str = "karpenter.k8s.aws/nitro-sandbox";
-pub const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
-pub const EBS_BANDWIDTH: &str = "karpenter.k8s.aws/instance-ebs-bandwidth";
-pub const NETWORK_BANDWIDTH: &str = "karpenter.k8s.aws/instance-network-bandwidth";
-pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
-pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
-pub const GPU_MEMORY: &str = "karpenter.k8s.aws/instance-gpu-memory";
-pub const ACCELERATOR_NAME: &str = "karpenter.k8s.aws/instance-accelerator-name";
-pub const ACCELERATOR_MANUFACTURER: &str = "karpenter.k8s.aws/instance-accelerator-manufacturer";
 
 /// The stable spelling of a key.
 pub fn canonical(key: &str) -> &str {

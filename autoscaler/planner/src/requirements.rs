@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use keelson_api::karpenter;
+use keelson_api::wording::name_some;
 
 use crate::labels::{self, Labels};
 
@@ -225,10 +226,7 @@ impl fmt::Display for Requirement {
 }
 
 pub(crate) fn abridged(values: &[String]) -> String {
-    match values.split_at_checked(VALUES_SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => values.join(", "),
-    }
+    name_some(values, VALUES_SHOWN)
 }
 
 /// Requirements that must all hold, by key.

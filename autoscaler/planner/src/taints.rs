@@ -3,6 +3,7 @@
 use std::fmt;
 
 use k8s_openapi::api::core::v1 as core;
+use keelson_api::karpenter::names::taint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Effect {
@@ -62,7 +63,7 @@ impl Taint {
     /// Whether Kubernetes or keelson puts this taint on every new node, and takes it off in time.
     pub fn is_ephemeral(&self) -> bool {
         match self.key.as_str() {
-            "node.kubernetes.io/not-ready" | "karpenter.sh/unregistered" => true,
+            "node.kubernetes.io/not-ready" | taint::UNREGISTERED => true,
             "node.kubernetes.io/unreachable" | "node.cloudprovider.kubernetes.io/uninitialized" => {
                 self.effect == Effect::NoSchedule
             }

@@ -161,6 +161,11 @@ impl Pod {
         self.planned.daemon_set.is_none() && !self.is_static && self.deleted_by.is_none()
     }
 
+    /// Whether a surge has taken it from its ReplicaSet, and it can still be given back.
+    pub fn is_surged(&self) -> bool {
+        matches!(self.surge.as_deref(), Some(Surge::Begun { .. })) && self.is_workload()
+    }
+
     /// Whether a successor will need room once the pod has been evicted.
     pub fn has_successor(&self) -> bool {
         self.has_controller && (self.is_workload() || self.is_stateful)

@@ -41,6 +41,7 @@ pub use self::halts::pause_of_namespace;
 pub use self::moves::Moves;
 use self::order::Order;
 pub use self::outlook::{Outlook, Removal, Stay, outlook};
+use self::prices::Prices;
 pub use self::report::CHOICES;
 use self::report::Reporter;
 use self::review::Review;
@@ -81,13 +82,8 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
     loop {
         strays::sweep(shared).await;
         let started = Instant::now();
-        let (mut review, prices) = {
-            let cluster = &mut *shared.cluster();
-            let prices = prices::of_claims(cluster, &mut shared.catalogue.market());
-            let mut review = review(shared, cluster);
-            send(order::for_empty_nodes(cluster, &mut review, &prices));
-            (review, prices)
-        };
+        let (mut review, prices, empty) = begin_pass(shared);
+        send(empty);
         let least_rest = started.elapsed() * REST_RATIO;
         let moves = searcher.search(shared, &review, &prices).await;
         leaving::mark_leaving(shared, &review, &searcher).await;
@@ -101,6 +97,15 @@ async fn decide(shared: &Shared, orders: UnboundedSender<Order>) {
         let is_busy = review.rooms.values().any(Room::is_in_use);
         sleep(least_rest.max(if is_busy { BUSY_INTERVAL } else { INTERVAL })).await;
     }
+}
+
+/// Empty nodes are ordered first, so that the search has the budgets that they leave.
+fn begin_pass(shared: &Shared) -> (Review, Prices, Vec<Order>) {
+    let cluster = &mut *shared.cluster();
+    let prices = prices::of_claims(cluster, &mut shared.catalogue.market());
+    let mut review = review(shared, cluster);
+    let empty = order::for_empty_nodes(cluster, &mut review, &prices);
+    (review, prices, empty)
 }
 
 fn review(shared: &Shared, cluster: &Cluster) -> Review {

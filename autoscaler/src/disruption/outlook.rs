@@ -7,10 +7,10 @@ use keelson_planner::{PlannedNode, Price};
 
 use super::gauges;
 use super::order::{self, Order};
-use super::prices::{self, Prices};
+use super::prices::Prices;
 use super::review::{Review, Standing};
 use super::search::Searcher;
-use super::{Moves, report, review};
+use super::{Moves, begin_pass, report, review};
 use crate::cluster::ClaimExt;
 use crate::fault::Fault;
 use crate::shared::Shared;
@@ -47,15 +47,8 @@ impl Removal {
     }
 }
 
-/// The steps are in the controller's order, so that the search has the budgets that empty nodes leave.
 pub async fn outlook(shared: &Shared, searcher: &mut Searcher) -> Outlook {
-    let (mut review, prices, empty) = {
-        let cluster = &mut *shared.cluster();
-        let prices = prices::of_claims(cluster, &mut shared.catalogue.market());
-        let mut review = review(shared, cluster);
-        let empty = order::for_empty_nodes(cluster, &mut review, &prices);
-        (review, prices, empty)
-    };
+    let (mut review, prices, empty) = begin_pass(shared);
     let moves = searcher.search_through(shared, &review, &prices).await;
     let mut removals: Vec<_> =
         empty.into_iter().map(|order| Removal { order, replacements: Vec::new() }).collect();

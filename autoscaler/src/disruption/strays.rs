@@ -14,7 +14,7 @@ use kube::{Resource, ResourceExt};
 use super::budgets::Room;
 use super::{AT_ONCE, guards, halts, report_failure, review, surge};
 use crate::claim::EXCLUDED_FOR_DRAIN;
-use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, Surge, pods_on_node_afresh};
+use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod, pods_on_node_afresh};
 use crate::fault::Fault;
 use crate::node_pool;
 use crate::shared::Shared;
@@ -74,10 +74,7 @@ pub fn unmark(node: &mut Node) {
 }
 
 fn surged(cluster: &Cluster) -> impl Iterator<Item = &Arc<Pod>> {
-    cluster
-        .pods
-        .iter()
-        .filter(|pod| matches!(pod.surge.as_deref(), Some(Surge::Begun { .. })) && pod.is_workload())
+    cluster.pods.iter().filter(|pod| pod.is_surged())
 }
 
 fn find_now(shared: &Shared) -> Vec<Stray> {

@@ -45,6 +45,8 @@ enum Turn {
 }
 
 impl Turn {
+    const IN_ORDER: [Self; 2] = [Self::First, Self::Last];
+
     fn of(pod: &Pod) -> Self {
         let shape = &pod.planned.shape;
         let keeps_apart = !shape.anti_affinity.is_empty() || !shape.host_ports.is_empty();
@@ -121,7 +123,7 @@ fn groups(mut due: &[Handover]) -> Vec<&[Handover]> {
 /// The nodes are released whatever becomes of the nominations.
 async fn hand_over(shared: &Shared, group: &[Handover]) -> Result<(), KubernetesError> {
     let mut outcome = Ok(());
-    for turn in [Turn::First, Turn::Last] {
+    for turn in Turn::IN_ORDER {
         for _ in 0..ROUNDS {
             let missing = unsteered(&shared.cluster(), group, turn);
             if missing.is_empty() || outcome.is_err() {
@@ -210,9 +212,8 @@ mod tests {
         put(&mut cluster, fixture::k8s_pod("apart", fields.clone()));
         cluster.nominations.place(&fixture::pod("apart", fields), "nodeclaim/a", &Arc::default(), at(0));
         let (due, _) = review(&cluster, true, at(1));
-        for (turn, name) in [(Turn::First, "plain"), (Turn::Last, "apart")] {
-            assert_eq!(names(unsteered(&cluster, &due, turn).iter().map(|(pod, _)| pod)), [name]);
-        }
+        let written = Vec::from_iter(Turn::IN_ORDER.into_iter().flat_map(|it| unsteered(&cluster, &due, it)));
+        assert_eq!(names(written.iter().map(|(pod, _)| pod)), ["plain", "apart"]);
     }
 
     #[test]

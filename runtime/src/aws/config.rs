@@ -42,7 +42,3 @@ pub(super) fn sts(config: &SdkConfig, endpoint: Option<&str>) -> aws_sdk_sts::Cl
     }
     aws_sdk_sts::Client::from_conf(config.build())
 }
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}

@@ -11,9 +11,9 @@ use aws_credential_types::provider::error::CredentialsError;
 use aws_credential_types::provider::{self, ProvideCredentials, SharedCredentialsProvider, future};
 use aws_credential_types::{Credentials, StaticStabilityEligible};
 
-use super::config::variable;
 use super::{Cause, Failure};
 use crate::util::root_cause;
+use crate::util::variable;
 
 /// IRSA. The SDK's own provider ignores endpoints that flags give, and its errors hold a request ID,
 /// which would make conditions flap.

@@ -22,8 +22,9 @@ use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::config::{SettingError, variable};
+use super::config::SettingError;
 use crate::fence::Fence;
+use crate::util::variable;
 use crate::util::{lock, root_cause, sources};
 
 const MAX_BUNDLE_BYTES: u64 = 4 << 20;

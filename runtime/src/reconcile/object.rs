@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use keelson_api::condition::{self, Condition, READY, Status};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -42,6 +43,10 @@ pub struct Object<'a> {
 }
 
 impl<'a> Object<'a> {
+    pub fn api(self, client: &Client) -> Api<DynamicObject> {
+        Api::namespaced_with(client.clone(), self.namespace(), &self.kind.api_resource())
+    }
+
     pub fn key(self) -> ObjectKey {
         ObjectKey::new(self.kind.name, self.namespace(), self.name())
     }

@@ -7,7 +7,7 @@ use futures::stream::{BoxStream, SelectAll};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::api::ApiResource;
 use kube::{Api, Client, ResourceExt};
@@ -169,8 +169,6 @@ fn tell_of_trouble(readiness: &Readiness, source: Source, event: &Result<Event<T
 /// If keelson may not ask, the right is assumed. `None` if the question failed.
 async fn is_granted(client: &Client, right: &Right) -> Option<bool> {
     let (namespace, account) = &right.account;
-    let groups =
-        ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
     let attributes = ResourceAttributes {
         namespace: Some(right.namespace.clone()),
         group: Some(right.api_group.clone()),
@@ -179,14 +177,7 @@ async fn is_granted(client: &Client, right: &Right) -> Option<bool> {
         verb: Some("patch".to_owned()),
         ..ResourceAttributes::default()
     };
-    let spec = SubjectAccessReviewSpec {
-        user: Some(format!("system:serviceaccount:{namespace}:{account}")),
-        groups: Some(groups.map(str::to_owned).into()),
-        resource_attributes: Some(attributes),
-        ..SubjectAccessReviewSpec::default()
-    };
-    let (api, review) =
-        (Api::all(client.clone()), SubjectAccessReview { spec, ..SubjectAccessReview::default() });
+    let (api, review) = (Api::all(client.clone()), kubernetes::access_review(namespace, account, attributes));
     match kubernetes::call("review a rival's rights", api.create(&Default::default(), &review)).await {
         Ok(reply) => Some(reply.status.is_some_and(|status| status.allowed)),
         Err(error) => error.is_forbidden().then_some(true),

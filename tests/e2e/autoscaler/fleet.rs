@@ -10,6 +10,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use serde_json::{Value, json};
 
+pub use crate::harness::condition;
 use crate::harness::{ANY_PORTS, CRDS, Cluster, KEELSON};
 
 pub type Kind = (&'static str, &'static str, &'static str);
@@ -163,7 +164,7 @@ impl Fleet {
         let what = format!("{name} to have {type_}={status} with {text:?}");
         let holds =
             |found: &Value| found["status"] == status && found["message"].as_str().unwrap().contains(text);
-        wait_for(&what, async || condition(&self.get(kind, name).await, type_), holds).await.unwrap()
+        wait_for(&what, async || condition(&self.get(kind, name).await, type_).clone(), holds).await.unwrap()
     }
 
     /// Waits for an Event of keelson's about the object that holds `text`, and returns its note.
@@ -222,14 +223,6 @@ impl Fleet {
         let reply = self.gateway().ec2("DescribeInstances", &[]).await.unwrap();
         reply.texts("reservationSet/item/instancesSet/item/instanceId").len()
     }
-}
-
-/// Null unless the condition describes the present generation.
-pub fn condition(object: &Value, type_: &str) -> Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let is_current =
-        |it: &&Value| it["type"] == type_ && it["observedGeneration"] == object["metadata"]["generation"];
-    conditions.find(is_current).cloned().unwrap_or_default()
 }
 
 pub fn text_of(value: &Value) -> String {

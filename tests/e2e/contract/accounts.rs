@@ -93,7 +93,7 @@ async fn a_resource_goes_where_its_annotations_say_and_never_to_the_wrong_accoun
     };
     select("one").await;
     cluster.ready(tenant).await;
-    let selected = condition(&cluster.get(tenant).await, "ACK.IAMRoleSelected")["message"].to_string();
+    let selected = stored_condition(&cluster.get(tenant).await, "ACK.IAMRoleSelected")["message"].to_string();
     assert!(selected.contains(&format!("roleARN: {ROLE}, selectorName: one")), "{selected}");
     select("two").await;
     assert!(cluster.not_ready(tenant, "RoleNotAvailable").await.contains("one, two all match"));

@@ -21,8 +21,9 @@ async fn brakes_stop_every_write_report_drift_and_lift_without_a_restart() {
 
     // The controller's own namespace is `default` here.
     annotate_namespace(&cluster, "default", &format!("{PAUSED}=incident 42")).await;
-    let object = cluster.until(doomed, "to say so", |it| condition(it, "Paused")["status"] == "True").await;
-    assert_eq!(condition(&object, "Ready")["status"], "True");
+    let object =
+        cluster.until(doomed, "to say so", |it| stored_condition(it, "Paused")["status"] == "True").await;
+    assert_eq!(stored_condition(&object, "Ready")["status"], "True");
     cluster.delete(doomed).await;
     cluster.create(new, json!({"spec": network()})).await;
     assert!(cluster.not_ready(doomed, "Paused").await.contains("the controller's namespace default"));

@@ -35,7 +35,8 @@ async fn annotate_namespace(cluster: &Cluster, namespace: &str, annotation: &str
     cluster.kubectl(["annotate", "--overwrite", "namespace", namespace, annotation]).run().await.unwrap();
 }
 
-fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
+/// Of whichever generation.
+fn stored_condition<'a>(object: &'a Value, name: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
 }

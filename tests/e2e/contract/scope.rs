@@ -28,7 +28,7 @@ async fn flags_narrow_what_is_acted_on_and_what_may_be_referred_to() {
     let controller = cluster.controller(&[&scope[..], &strict].concat()).await;
     let id = cluster.ready(VPC).await;
     assert!(cluster.not_ready(across, "ReferenceNotAllowed").await.starts_with("spec.vpcRef: "));
-    assert_eq!(condition(&cluster.get(across).await, "ACK.ReferencesResolved")["status"], "False");
+    assert_eq!(stored_condition(&cluster.get(across).await, "ACK.ReferencesResolved")["status"], "False");
     let adopting = (VPC.0, "adopting");
     let mut manifest = labelled(network());
     manifest["metadata"]["annotations"] = json!({"services.k8s.aws/adoption-policy": "adopt-or-create"});
@@ -54,7 +54,7 @@ async fn flags_narrow_what_is_acted_on_and_what_may_be_referred_to() {
     let _controller = cluster.controller(&scope).await;
     cluster.ready(across).await;
     assert_eq!(
-        condition(&cluster.get(across).await, "ACK.Advisory")["reason"],
+        stored_condition(&cluster.get(across).await, "ACK.Advisory")["reason"],
         "CrossNamespaceOptInRequired"
     );
     cluster.patch(unlabelled, json!({"metadata": {"labels": {"shard": "b"}}})).await;

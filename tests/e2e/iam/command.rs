@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{every_group, print, try_print};
+use super::{print, try_print};
+use crate::identity::every_group;
 
 /// Each action, with a resource and the conditions on it.
 fn allowed(policy: &str) -> BTreeSet<(String, String)> {
@@ -80,7 +81,7 @@ fn the_parts_of_a_large_policy_fit_iam_and_add_up_to_it() {
     let keys: String = (0..150)
         .map(|number| format!(" --uses=arn:aws:kms:eu-west-1:111122223333:key/{number:036}"))
         .collect();
-    let flags = format!("--groups={} --region=eu-west-1{keys}", every_group());
+    let flags = format!("--groups={} --region=eu-west-1{keys}", every_group().join(","));
     let (whole, notes) = try_print(&flags).unwrap();
     let count: usize = notes.trim_end().rsplit_once("--part from 1 to ").unwrap().1.parse().unwrap();
     let parts: Vec<_> = (1..=count).map(|number| print(&format!("{flags} --part={number}"))).collect();

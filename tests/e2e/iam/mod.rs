@@ -4,12 +4,10 @@ mod command;
 mod enforcement;
 mod stock;
 
-use std::collections::BTreeSet;
-
 use keelson_sandbox::{ACCOUNT_ID, INTERRUPTION_QUEUE, Sandbox};
-use serde_json::Value;
 
 use crate::harness::KEELSON;
+use crate::identity::every_group;
 
 /// The output and the notes of `keelson iam-policy`, or its error. The flags have no spaces in them.
 pub fn try_print(flags: &str) -> Result<(String, String), String> {
@@ -23,16 +21,9 @@ pub fn print(flags: &str) -> String {
     try_print(flags).unwrap().0
 }
 
-fn every_group() -> String {
-    let kinds: Value =
-        serde_saphyr::from_str(include_str!("../../../charts/keelson/files/kinds.yaml")).unwrap();
-    let groups = kinds["kinds"].as_array().unwrap().iter().map(|kind| kind["group"].as_str().unwrap());
-    Vec::from_iter(groups.filter(|group| *group != "shared").collect::<BTreeSet<_>>()).join(",")
-}
-
 /// The policy for every kind, and for any role that a test may name.
 pub fn enforce(sandbox: &Sandbox) {
-    let (groups, cluster, roles) = (every_group(), sandbox.cluster_name(), "arn:aws:iam::*:role/*");
+    let (groups, cluster, roles) = (every_group().join(","), sandbox.cluster_name(), "arn:aws:iam::*:role/*");
     let flags = format!(
         "--groups={groups} --cluster-name={cluster} --node-role=* --uses={roles} --assume-role={roles} \
          --interruption-queue={INTERRUPTION_QUEUE}"

@@ -186,8 +186,7 @@ impl Pass<'_> {
     }
 
     fn api(&self) -> Api<DynamicObject> {
-        let object = self.object();
-        Api::namespaced_with(self.site.context.kube.clone(), object.namespace(), &object.kind.api_resource())
+        self.object().api(&self.site.context.kube)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use serde_json::{Map, Value, json};
 
 use super::Stage;
@@ -129,17 +129,13 @@ async fn observe(site: &Site, object: Object<'_>, compared: &[&str]) -> Result<O
     Ok(Some(resource))
 }
 
-fn api_of(object: Object<'_>, client: &Client) -> Api<DynamicObject> {
-    Api::namespaced_with(client.clone(), object.namespace(), &object.kind.api_resource())
-}
-
 /// ACK does this itself after a create, and expects it of every object that has a resource.
 async fn fill(
     object: Object<'_>,
     values: Map<String, Value>,
     writer: Option<&Client>,
 ) -> Result<(), kubernetes::KubernetesError> {
-    let Some(api) = writer.map(|client| api_of(object, client)) else { return Ok(()) };
+    let Some(api) = writer.map(|client| object.api(client)) else { return Ok(()) };
     let patch = json!({"metadata": {"resourceVersion": object.raw.resource_version()}, "spec": values});
     let (doing, params) = (format!("edit {}", object.key()), PatchParams::default());
     kubernetes::call(&doing, api.patch(object.name(), &params, &Patch::Merge(patch))).await.map(drop)
@@ -172,7 +168,7 @@ async fn forget_records(
     let has_annotation = RECORDS.iter().any(|key| object.annotation(key).is_some());
     let has_copy =
         [record::STATUS_FIELD, baseline::STATUS_FIELD].iter().any(|it| !object.status()[it].is_null());
-    if let Some(api) = writer.map(|client| api_of(object, client)) {
+    if let Some(api) = writer.map(|client| object.api(client)) {
         let (doing, params) = (format!("edit {}", object.key()), PatchParams::default());
         if has_copy {
             let patch = json!({"status": {record::STATUS_FIELD: null, baseline::STATUS_FIELD: null}});
