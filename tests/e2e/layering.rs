@@ -4,12 +4,14 @@ use std::fs;
 
 fn dependencies(folder: &str) -> Vec<String> {
     let manifest = fs::read_to_string(format!("{}/{folder}/Cargo.toml", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    // These tests are the root's own, and may use any crate.
-    let manifest =
-        if folder == "." { manifest.split("[dev-dependencies]").next().unwrap() } else { &manifest };
-    let entries =
-        manifest.lines().skip_while(|line| *line != "[dependencies]").filter(|line| line.contains('='));
-    entries.map(|line| line.split(['.', ' ']).next().unwrap().to_owned()).collect()
+    let (of_code, of_tests) = manifest.split_once("[dev-dependencies]").unwrap_or((&manifest, ""));
+    // The root's tests are these, and may use any crate. All others may add the fuzzer, which depends on none.
+    let of_tests = of_tests.lines().filter(|line| folder != "." && !line.starts_with("keelson-fuzz"));
+    let lines = of_code.lines().skip_while(|line| *line != "[dependencies]").chain(of_tests);
+    lines
+        .filter(|line| line.contains('='))
+        .map(|line| line.split(['.', ' ']).next().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -18,10 +20,10 @@ fn dependencies_point_one_way() {
     for (folder, allowed, forbidden) in [
         ("api", &[][..], no_io),
         ("codegen", &["api"], &["aws-"]),
-        ("runtime", &["api"], &["aws-sdk-ec2"]),
-        ("generated/ec2", &["runtime"], &["kube"]),
-        ("generated/ecr", &["runtime"], &["kube", "aws-sdk-ec2"]),
-        ("generated/iam", &["runtime"], &["kube", "aws-sdk-ec2"]),
+        ("runtime", &["api"], &[]),
+        ("generated/ec2", &["runtime"], &["kube", "k8s-"]),
+        ("generated/ecr", &["runtime"], &["kube", "k8s-", "aws-sdk-ec2"]),
+        ("generated/iam", &["runtime"], &["kube", "k8s-", "aws-sdk-ec2"]),
         ("autoscaler/planner", &["api"], no_io),
         ("autoscaler/planner/trials", &["planner"], no_io),
         ("autoscaler/simulate", &["api", "planner"], no_io),
@@ -33,11 +35,16 @@ fn dependencies_point_one_way() {
         (".", &["api", "autoscaler", "ec2", "ecr", "iam", "runtime", "sandbox", "simulate"], &[]),
     ] {
         let dependencies = dependencies(folder);
-        let mut own: Vec<_> = dependencies.iter().filter_map(|name| name.strip_prefix("keelson-")).collect();
-        // Any crate's tests may use it, since it depends on none.
-        own.retain(|name| *name != "fuzz");
+        let own: Vec<_> = dependencies.iter().filter_map(|name| name.strip_prefix("keelson-")).collect();
         assert_eq!(own, allowed, "{folder}");
         let bad = dependencies.iter().find(|name| forbidden.iter().any(|start| name.starts_with(start)));
         assert_eq!(bad, None, "{folder}");
     }
+}
+
+#[test]
+fn the_runtime_knows_no_sdk_but_that_of_sts() {
+    let mut sdks = dependencies("runtime");
+    sdks.retain(|name| name.starts_with("aws-sdk-"));
+    assert_eq!(sdks, ["aws-sdk-sts"]);
 }
