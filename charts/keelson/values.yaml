@@ -187,7 +187,7 @@ deployment:
   extraVolumes: []
   extraVolumeMounts: []
 
-# docs/configuration.md has the measurements. A CPU limit could delay the lease's renewal, so there is none.
+# docs/install.md says what they are enough for. A CPU limit could delay the lease's renewal, so there is none.
 resources:
   requests:
     cpu: 100m

@@ -1,4 +1,5 @@
 # Bottlerocket nodes, which need a class of their own. It shares the security group of class.yaml.
+# On EKS, edit this class too as docs/first-pool.md says.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata: {name: example-bottlerocket}

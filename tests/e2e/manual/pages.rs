@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -119,6 +120,36 @@ fn every_keelson_command_has_the_flags_that_it_is_given() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn kubectl_and_helm_know_every_command_and_flag_that_they_are_given() {
+    let cluster = Cluster::bare().await;
+    for program in ["kubectl", "helm"] {
+        // As a plugin, keelson is not on the path.
+        for words in
+            commands(&[program]).into_iter().filter(|it| it.first().is_some_and(|it| it != "keelson"))
+        {
+            let words = words.into_iter().take_while(|word| !word.contains("$("));
+            // Twice, since a flag at the end may take the first as its value.
+            cluster.command(program).args(words).args(["--help", "--help"]).run().await.unwrap();
+        }
+    }
+}
+
+/// A filter that matches nothing would pass in silence.
+#[test]
+fn every_test_that_a_command_picks_exists() {
+    let listed = Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    let listed = String::from_utf8(listed.stdout).unwrap();
+    let words = pages().into_values().flat_map(|page| page.commands);
+    let picked = words.flat_map(|words| words.into_iter().skip_while(|word| word != "--test").skip(2));
+    let filters = Vec::from_iter(picked.filter(|word| word.starts_with(|it: char| it.is_ascii_lowercase())));
+    assert!(filters.len() > 5, "{filters:?}");
+    assert_eq!(
+        Vec::from_iter(filters.iter().filter(|it| !listed.contains(it.trim_end_matches('\'')))),
+        [""; 0]
+    );
 }
 
 #[test]
