@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use keelson_sandbox::Sandbox;
+use anyhow::Result;
+use keelson_sandbox::{Sandbox, Signal, wait_for};
 use tokio::sync::broadcast;
 
 use crate::front::WatchTrouble;
@@ -51,6 +52,17 @@ impl Arena {
     pub fn calm(&self) {
         self.saboteur().mood = Mood::Calm;
         self.sandbox.gateway().clear_faults();
+    }
+
+    /// Returns once the sandbox has stopped. A request in flight holds the arena, and would keep it running.
+    pub async fn end(self: Arc<Self>) -> Result<()> {
+        lock(&self.replicas).iter().for_each(|replica| replica.signal(Signal::KILL));
+        let mut shared = Some(self);
+        let is_dropped = async || {
+            shared = shared.take().and_then(|arena| Arc::try_unwrap(arena).err());
+            shared.is_none()
+        };
+        wait_for("the last requests to end", is_dropped, |it| *it).await.map(drop)
     }
 }
 

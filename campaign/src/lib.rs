@@ -89,10 +89,12 @@ pub async fn run(settings: Settings) -> Result<Report> {
             report = play(&arena, &scenery) => report,
         }
     };
-    outcome.await.with_context(|| {
+    let outcome = outcome.await.with_context(|| {
         arena.sandbox.keep_logs();
         format!("seed {seed} failed, with logs in {}", arena.sandbox.logs().display())
-    })
+    });
+    let ended = arena.end().await;
+    outcome.and_then(|report| ended.map(|()| report))
 }
 
 async fn play(arena: &Arena, scenery: &stage::Scenery) -> Result<Report> {

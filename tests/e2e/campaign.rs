@@ -28,5 +28,7 @@ async fn without_the_lease_the_campaign_fails_and_names_its_seed() {
     let error = format!("{:#}", run(short(Some(Protection::Lease))).await.err().unwrap());
     assert!(error.starts_with("seed 1 failed") && error.ends_with("held the lease"), "{error}");
     let logs = error.split_once("logs in ").unwrap().1.split_once("/logs:").unwrap().0;
+    let left = Vec::from_iter(std::fs::read_dir(logs).unwrap().map(|entry| entry.unwrap().file_name()));
+    assert_eq!(left, ["logs"], "the sandbox must have ended");
     std::fs::remove_dir_all(logs).unwrap();
 }
