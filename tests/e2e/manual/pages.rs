@@ -140,7 +140,8 @@ async fn kubectl_and_helm_know_every_command_and_flag_that_they_are_given() {
 /// A filter that matches nothing would pass in silence.
 #[test]
 fn every_test_that_a_command_picks_exists() {
-    let listed = Command::new(std::env::current_exe().unwrap()).arg("--list").output().unwrap();
+    // Unlike its path, this still leads to the running tests after a rebuild.
+    let listed = Command::new("/proc/self/exe").arg("--list").output().unwrap();
     let listed = String::from_utf8(listed.stdout).unwrap();
     let words = pages().into_values().flat_map(|page| page.commands);
     let picked = words.flat_map(|words| words.into_iter().skip_while(|word| word != "--test").skip(2));
