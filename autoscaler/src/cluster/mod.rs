@@ -22,7 +22,7 @@ use keelson_api::karpenter::{CapacityBuffer, EC2NodeClass, NodeClaim, NodeClassR
 use keelson_planner::PodKey;
 use kube::ResourceExt;
 
-pub use self::objects::{ClaimExt, NodeExt, is_foreign};
+pub use self::objects::{CORDON, ClaimExt, NodeExt, is_foreign};
 pub use self::plan_names::name_in_plans;
 pub use self::pod::{Pod, Surge, TEMPLATE_HASH};
 pub use self::pod_budget::PodBudget;

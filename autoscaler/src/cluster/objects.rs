@@ -9,6 +9,9 @@ use kube::ResourceExt;
 
 use super::plan_names::CLAIM;
 
+/// The taint by which Kubernetes shows a cordon.
+pub const CORDON: &str = "node.kubernetes.io/unschedulable";
+
 /// Whether another provider acts on the pool or claim, as EKS Auto Mode does on its own. A reference
 /// that is half right is a typo instead, and gets a condition.
 pub fn is_foreign(reference: &NodeClassRef) -> bool {
@@ -97,6 +100,7 @@ impl ClaimExt for NodeClaim {
 pub trait NodeExt {
     fn instance_id(&self) -> Option<&str>;
     fn is_ready(&self) -> bool;
+    fn is_cordoned(&self) -> bool;
     fn taints(&self) -> &[Taint];
     fn add_taint(&mut self, taint: Taint);
     fn remove_taint(&mut self, key: &str);
@@ -114,6 +118,10 @@ impl NodeExt for Node {
     fn is_ready(&self) -> bool {
         let mut conditions = self.status.iter().flat_map(|status| status.conditions.iter().flatten());
         conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+    }
+
+    fn is_cordoned(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
     }
 
     fn taints(&self) -> &[Taint] {

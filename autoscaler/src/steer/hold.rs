@@ -6,16 +6,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{self as core, Node};
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{annotation, condition as types};
 use keelson_planner::Taint;
 use kube::ResourceExt;
 
-use crate::cluster::{ClaimExt, Cluster, NodeExt, Pod};
+use crate::cluster::{CORDON, ClaimExt, Cluster, NodeExt, Pod};
 use crate::time::after;
 
-const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// Long enough for most GPU drivers to install.
 const LONGEST_HOLD: Duration = Duration::from_secs(300);
 /// A pod that tolerates a starting node may be the one that finishes starting it, as a CNI's operator is.
@@ -24,9 +23,12 @@ const STARTUP_PATIENCE: Duration = Duration::from_secs(30);
 const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Leaves alone a node that someone else has cordoned.
+///
+/// The taint comes in the same write. Left to Kubernetes, it could land after the release.
 pub fn hold(node: &mut Node, now: Timestamp) {
-    if !is_cordoned(node) {
+    if !node.is_cordoned() {
         node.spec.get_or_insert_default().unschedulable = Some(true);
+        node.add_taint(core::Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Default::default() });
         node.annotations_mut()
             .insert(annotation::HELD_UNTIL.to_owned(), after(now, LONGEST_HOLD).to_string());
     }
@@ -45,16 +47,12 @@ pub fn is_marked(node: &Node) -> bool {
     node.annotations().contains_key(annotation::HELD_UNTIL)
 }
 
-fn is_cordoned(node: &Node) -> bool {
-    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
-}
-
 /// Whether a marked node is to be released now. `pods` are those that were planned for it.
 pub fn is_over(cluster: &Cluster, node: &Node, claim: &NodeClaim, pods: &[Arc<Pod>], now: Timestamp) -> bool {
     let deadline =
         node.annotations().get(annotation::HELD_UNTIL).and_then(|text| text.parse::<Timestamp>().ok());
     let is_ahead = |deadline: Timestamp| now < deadline && deadline <= after(now, 2 * LONGEST_HOLD);
-    if !is_cordoned(node) || !deadline.is_some_and(is_ahead) {
+    if !node.is_cordoned() || !deadline.is_some_and(is_ahead) {
         return true;
     }
     if !cluster.nominations.is_complete {
@@ -118,14 +116,14 @@ mod tests {
 
     #[test]
     fn only_our_own_cordon_is_lifted() {
-        let tainted = json!({"spec": {"taints": [{"key": CORDON, "effect": "NoSchedule"}]}});
-        let mut ours = held(tainted);
+        let mut ours = held(json!({}));
+        assert!(ours.is_cordoned() && ours.has_taint(CORDON));
         release(&mut ours);
-        assert!(!is_cordoned(&ours) && !is_marked(&ours) && ours.taints().is_empty());
+        assert!(!ours.is_cordoned() && !is_marked(&ours) && ours.taints().is_empty());
 
         let mut theirs = held(json!({"spec": {"unschedulable": true}}));
         release(&mut theirs);
-        assert!(is_cordoned(&theirs));
+        assert!(theirs.is_cordoned());
     }
 
     #[test]

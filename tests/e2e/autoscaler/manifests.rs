@@ -146,3 +146,13 @@ pub fn bound_volume(name: &str, (key, value): (&str, &str)) -> [Value; 2] {
 pub fn mounting(claim: &str) -> Value {
     json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
 }
+
+/// A ValidatingAdmissionPolicy, and the binding that enforces it.
+pub fn denying_policy(name: &str, spec: Value) -> [Value; 2] {
+    let version = "admissionregistration.k8s.io/v1";
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [
+        object(version, "ValidatingAdmissionPolicy", name, spec),
+        object(version, "ValidatingAdmissionPolicyBinding", name, binding),
+    ]
+}

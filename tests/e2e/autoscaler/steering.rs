@@ -7,6 +7,7 @@ use super::fleet::*;
 use super::manifests::*;
 
 const HELD: &str = "keelson.dev/held-until";
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 const GPU: &str = "nvidia.com/gpu";
 
 #[tokio::test]
@@ -22,6 +23,49 @@ async fn a_held_node_gets_its_gpu_and_then_its_own_pod_and_no_hold_outlasts_a_re
     let controller = a_device_plugin_starts_under_the_hold(&fleet, controller).await;
     a_pod_whose_room_was_taken_gets_another_node(&fleet).await;
     without_steering_nothing_is_held(&fleet, controller).await;
+}
+
+#[tokio::test]
+async fn the_taint_of_a_hold_comes_and_goes_with_it_and_one_that_lingers_buys_no_node() {
+    let fleet = Fleet::with_class().await;
+    let columns =
+        format!(r#"jsonpath={{.spec.unschedulable}}/{{.spec.taints[?(@.key=="{CORDON}")].effect}} "#);
+    let watch = fleet.kubectl(["get", "nodes", "--watch", "--output", &columns]).spawn().unwrap();
+    wait_for("the watch", async || watch.log(), |log| log.contains('/')).await.unwrap();
+    let _controller = fleet.controller();
+    let small = || pod_spec("100m", "100Mi", in_pool("general"));
+    fleet.put([pool("general", "general", json!({})), pod("first", small())]).await;
+    let claim = fleet.running("first", 1).await.remove(0);
+    let is_released = |log: &String| log.contains("true/") && log.ends_with(" / ");
+    let states = wait_for("the release", async || watch.log(), is_released).await.unwrap();
+    assert!(states.split_whitespace().all(|state| ["/", "true/NoSchedule"].contains(&state)), "{states}");
+
+    let node = node_of(&claim);
+    fleet.run(&format!("cordon {node}")).await;
+    keep_the_cordons_taint(&fleet, &node).await;
+    fleet.run(&format!("uncordon {node}")).await;
+    fleet.put([pod("second", small())]).await;
+    fleet.until_event("second", "Nominated", &name(&claim)).await;
+    assert!(fleet.get(PODS, "second").await["spec"]["nodeName"].is_null());
+    assert_eq!(fleet.list(CLAIMS, "").await.len(), 1);
+}
+
+/// As if kube-controller-manager were slow to lift it.
+async fn keep_the_cordons_taint(fleet: &Fleet, node: &str) {
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"], "operations": ["UPDATE"]});
+    let kept = format!("has(object.spec.taints) && object.spec.taints.exists(it, it.key == '{CORDON}')");
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": kept, "message": "the taint stays"}],
+    });
+    let is_tainted = |node: &Value| node["spec"]["taints"][0]["key"] == CORDON;
+    wait_for("the taint", async || fleet.get(NODES, node).await, is_tainted).await.unwrap();
+    fleet.put(denying_policy("slow", policy)).await;
+    let lift = format!("{CORDON}-");
+    let attempt = async || fleet.kubectl(["taint", "node", node, &lift, "--dry-run=server"]).run().await;
+    let is_refused = |outcome: &anyhow::Result<String>| format!("{outcome:?}").contains("the taint stays");
+    wait_for("the policy", attempt, is_refused).await.unwrap().unwrap_err();
 }
 
 async fn held_node(fleet: &Fleet, pool: &str) -> Value {

@@ -2,6 +2,7 @@
 //! apply the result, and evaluate the health checks.
 
 use super::*;
+use crate::autoscaler::manifests::denying_policy;
 use crate::harness::CRDS;
 
 #[tokio::test]
@@ -112,13 +113,7 @@ impl<'a> Checks<'a> {
             "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {"ask": "flux"}}},
             "validations": [{"expression": "false", "messageExpression": format!("'verdict: ' + string({verdict})")}],
         });
-        for (kind, spec) in
-            [("", policy), ("Binding", json!({"policyName": "flux", "validationActions": ["Deny"]}))]
-        {
-            let (version, kind) =
-                ("admissionregistration.k8s.io/v1", format!("ValidatingAdmissionPolicy{kind}"));
-            let object =
-                json!({"apiVersion": version, "kind": kind, "metadata": {"name": "flux"}, "spec": spec});
+        for object in denying_policy("flux", policy) {
             cluster.apply(&object.to_string()).await.unwrap();
         }
 

@@ -16,8 +16,7 @@ use kube::ResourceExt;
 pub use self::nodes::bare_nodes;
 use super::nominations::Started;
 use crate::catalogue::Catalogue;
-use crate::cluster::name_in_plans;
-use crate::cluster::{ClaimExt, Cluster, Pod};
+use crate::cluster::{ClaimExt, Cluster, Pod, name_in_plans};
 use crate::options::Options;
 use crate::time::after;
 

@@ -6,13 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use keelson_api::karpenter::NodeClaim;
 use keelson_api::karpenter::names::{condition as types, label, taint};
-use keelson_planner::{AttachLimits, Node, Resources};
+use keelson_planner::{AttachLimits, Effect, Node, Resources, Taint};
 use kube::ResourceExt;
 
 use super::taints;
 use crate::catalogue::Market;
-use crate::cluster::name_in_plans;
-use crate::cluster::{ClaimExt, Cluster, NodeExt};
+use crate::cluster::{CORDON, ClaimExt, Cluster, NodeExt, name_in_plans};
 use crate::{claim, launch, steer};
 
 /// Without their pods.
@@ -44,6 +43,7 @@ fn existing(cluster: &Cluster, market: &mut Market, node: &core::Node, now: Time
     } else {
         Node::from_k8s(node)
     };
+    seen.taints.retain(|taint| !has_outlived_its_cause(taint, node));
     seen.attach_limits =
         cluster.around.attach_limits.get(&seen.name).map(|it| AttachLimits::clone(it)).unwrap_or_default();
     seen.name = name_in_plans(node, claim);
@@ -57,6 +57,15 @@ fn existing(cluster: &Cluster, market: &mut Market, node: &core::Node, now: Time
         seen.attach_limits = expected_attach_limits(cluster, market, claim).unwrap_or_default();
     }
     seen.once_started(&taints(&claim.spec.startup_taints), &expected_room(claim).unwrap_or_default())
+}
+
+/// Kubernetes sets these taints by a node's state, a while after it, and is sure to lift this one.
+fn has_outlived_its_cause(taint: &Taint, node: &core::Node) -> bool {
+    match taint.key.as_str() {
+        CORDON => taint.effect == Effect::NoSchedule && !node.is_cordoned(),
+        "node.kubernetes.io/not-ready" | "node.kubernetes.io/unreachable" => node.is_ready(),
+        _ => false,
+    }
 }
 
 fn expected(cluster: &Cluster, market: &mut Market, claim: &NodeClaim) -> Option<Node> {

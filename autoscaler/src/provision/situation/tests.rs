@@ -111,6 +111,30 @@ fn nodes_that_others_manage_are_filled_but_never_those_of_fargate() {
 }
 
 #[test]
+fn a_taint_that_has_outlived_its_cause_buys_no_node() {
+    let bought = |key: &str, effect: &str, state| {
+        let (mut cluster, catalogue) = (fixture::cluster(), catalogue());
+        put(&mut cluster, fixture::pool_with(json!({})));
+        put(&mut cluster, fixture::claim("a", &fixture::RUNNING, json!({})));
+        let taint = json!({"key": format!("node.kubernetes.io/{key}"), "effect": effect});
+        let tainted = json!({"spec": {"taints": [taint]}, "status": {"allocatable": {"memory": "8Gi"}}});
+        put(&mut cluster, fixture::node("a", fixture::merged(tainted, state)));
+        add_pending(&mut cluster, "pod", 1000, 100);
+        provision(&mut cluster, &catalogue).nodes.len()
+    };
+    let ready = |status| json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+    for (key, effect, cause) in [
+        ("unschedulable", "NoSchedule", json!({"spec": {"unschedulable": true}})),
+        ("not-ready", "NoSchedule", ready("False")),
+        ("not-ready", "NoExecute", ready("False")),
+        ("unreachable", "NoExecute", ready("Unknown")),
+    ] {
+        assert_eq!((bought(key, effect, cause), bought(key, effect, json!({}))), (1, 0), "{key}:{effect}");
+    }
+    assert_eq!(bought("unschedulable", "NoExecute", json!({})), 1, "Kubernetes does not lift this one");
+}
+
+#[test]
 fn a_wave_takes_a_small_workload_before_the_rest_of_a_large_one() {
     let (mut cluster, catalogue) = (fixture::cluster(), catalogue());
     let small_nodes =
