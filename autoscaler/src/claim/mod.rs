@@ -29,7 +29,7 @@ use tokio::time::Instant;
 
 pub use self::fleets::Fleets;
 use self::joining::{initialize, register};
-pub use self::progress::{Step, expiry, is_starting, next_step, why_late};
+pub use self::progress::{Step, expiry, is_starting, next_step, why_late, why_unfit};
 pub use self::protection::run as explain_protection;
 use self::removal::remove;
 pub use self::removal::remove_ended;

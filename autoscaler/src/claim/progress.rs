@@ -182,6 +182,12 @@ pub fn shortfall(claim: &NodeClaim, node: &Node) -> Option<String> {
 }
 
 fn still_starting(claim: &NodeClaim, node: &Node) -> Option<Fault> {
+    let requests = claim.spec.resources.as_ref().and_then(|it| Resources::from_k8s(&it.requests).ok());
+    why_unfit(claim, node, &requests.unwrap_or_default())
+}
+
+/// What the node's start has yet to do for pods with these requests.
+pub fn why_unfit(claim: &NodeClaim, node: &Node, requests: &Resources) -> Option<Fault> {
     if !node.is_ready() {
         return Some(Fault::new("NodeNotReady", "the Node is not Ready"));
     }
@@ -198,7 +204,6 @@ fn still_starting(claim: &NodeClaim, node: &Node) -> Option<Fault> {
         };
         return Some(Fault::new(reason, format!("the Node still has the taint {}", Taint::from_k8s(taint))));
     }
-    let requests = Resources::from_k8s(&claim.spec.resources.as_ref()?.requests).ok()?;
     let allocatable = keelson_planner::Node::from_k8s(node).allocatable;
     let (missing, _) = requests.iter().find(|(name, amount)| *amount > 0 && allocatable.get(name) == 0)?;
     Some(Fault::new(DEVICE_MISSING, format!("the Node reports no {missing}; is its device plugin running?")))

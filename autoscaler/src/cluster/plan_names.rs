@@ -1,9 +1,11 @@
 //! Plans know a node by its claim's name, which it has before it joins, and any other node by its own.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
 use keelson_api::karpenter::NodeClaim;
+use keelson_planner::PodKey;
 use kube::ResourceExt;
 
 use super::{ClaimExt, Cluster};
@@ -18,6 +20,18 @@ pub fn name_in_plans(node: &Node, claim: Option<&Arc<NodeClaim>>) -> String {
 impl Cluster {
     pub fn claim_named_in_plans(&self, name: &str) -> Option<&Arc<NodeClaim>> {
         self.claims.get(name.strip_prefix(CLAIM)?)
+    }
+
+    /// The pods that a plan or their scheduler expects on each node.
+    pub fn awaited(&self) -> HashMap<String, Vec<&PodKey>> {
+        let planned = self.nominations.by_target().into_iter();
+        let mut awaited: HashMap<_, _> = planned.map(|(name, pods)| (name.to_owned(), pods)).collect();
+        for pod in self.pods.group("").filter(|pod| pod.is_workload()) {
+            if let Some(node) = pod.bound_for.as_deref().and_then(|name| self.nodes.get(name)) {
+                awaited.entry(name_in_plans(node, self.claim_of(node))).or_default().push(pod.key());
+            }
+        }
+        awaited
     }
 
     /// The name of the Node.

@@ -26,10 +26,12 @@ pub struct Pod {
     pub planned: keelson_planner::Pod,
     pub uid: Box<str>,
     pub node: Option<Box<str>>,
-    /// What kube-scheduler said, if it found no node and is not making room by preemption.
+    /// What kube-scheduler said, if it found no node and has not chosen one since.
     pub unschedulable: Option<Box<str>>,
     /// Its `nominatedNodeName`, if keelson wrote that.
     pub steered_to: Option<Box<str>>,
+    /// The same, if its scheduler did. The pod then waits there for others to make way, or for a volume.
+    pub bound_for: Option<Box<str>>,
     /// Equal for the replicas of one workload.
     pub workload: u64,
     /// When it was created, until its containers have started.
@@ -74,18 +76,20 @@ impl Pod {
         let grace = spec.and_then(|spec| u64::try_from(spec.termination_grace_period_seconds?).ok());
         let priority_class = spec.and_then(|spec| spec.priority_class_name.as_deref());
         let (planned, steered_to) = (keelson_planner::Pod::from_k8s(pod), own_nomination(pod));
+        let bound_for = nomination(pod).filter(|_| node.is_none() && steered_to.is_none());
         let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         Self {
             workload: controller.map_or_else(|| hash(&planned.shape), |owner| hash(&owner.uid)),
             planned,
             steered_to: steered_to.filter(|_| node.is_none()).map(Box::from),
+            bound_for: bound_for.map(Box::from),
             uid: pod.uid().unwrap_or_default().into(),
             node: node.map(Box::from),
             unschedulable: pod
                 .status
                 .as_ref()
-                .filter(|_| node.is_none())
-                .and_then(|status| scheduler_verdict(status, steered_to))
+                .filter(|_| node.is_none() && bound_for.is_none())
+                .and_then(scheduler_verdict)
                 .map(Box::from),
             starting_since: (pod.metadata.creation_timestamp.as_ref().map(|time| time.0))
                 .filter(|_| pod.status.as_ref().and_then(|it| it.phase.as_deref()) == Some("Pending")),
@@ -115,6 +119,7 @@ impl Pod {
             node: None,
             unschedulable: None,
             steered_to: None,
+            bound_for: None,
             workload: hash(&buffer_uid),
             starting_since: None,
             deleted_by: None,
@@ -196,19 +201,21 @@ fn hash(value: &impl Hash) -> u64 {
     hasher.finish()
 }
 
+fn nomination(pod: &core::Pod) -> Option<&str> {
+    pod.status.as_ref()?.nominated_node_name.as_deref().filter(|node| !node.is_empty())
+}
+
 /// The API server records who last set each field, which tells steering from preemption across restarts.
 fn own_nomination(pod: &core::Pod) -> Option<&str> {
-    let node = pod.status.as_ref()?.nominated_node_name.as_deref().filter(|node| !node.is_empty())?;
+    let node = nomination(pod)?;
     let own = pod.managed_fields().iter().filter(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
     let mut fields = own.filter_map(|entry| entry.fields_v1.as_ref());
     fields.any(|fields| !fields.0["f:status"][NOMINATION].is_null()).then_some(node)
 }
 
-fn scheduler_verdict<'a>(status: &'a core::PodStatus, steered_to: Option<&str>) -> Option<&'a str> {
+fn scheduler_verdict(status: &core::PodStatus) -> Option<&str> {
     let scheduled = status.conditions.iter().flatten().find(|condition| condition.type_ == "PodScheduled")?;
-    let is_preempting =
-        steered_to.is_none() && status.nominated_node_name.as_ref().is_some_and(|node| !node.is_empty());
-    (scheduled.reason.as_deref() == Some("Unschedulable") && !is_preempting)
+    (scheduled.reason.as_deref() == Some("Unschedulable"))
         .then(|| scheduled.message.as_deref().unwrap_or_default())
 }
 

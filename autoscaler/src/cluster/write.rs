@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
+use keelson_planner::PodKey;
 use keelson_runtime::kubernetes::{self, KubernetesError};
-use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Pod, Watched};
+use super::{Pod, UNFINISHED, Watched};
 use crate::shared::Shared;
 
 pub(super) const FIELD_MANAGER: &str = "keelson";
@@ -173,6 +174,24 @@ impl Shared {
     pub async fn read_afresh<K: Editable>(&self, name: &str) -> Result<Option<Arc<K>>, KubernetesError> {
         let doing = format!("read the {} {name}", K::kind(&()));
         Ok(kubernetes::call(&doing, self.api::<K>().get_opt(name)).await?.map(|object| self.keep(object)))
+    }
+
+    /// The same for a pod, by a list: the controller may not get pods.
+    pub async fn read_pod_afresh(&self, pod: &Pod) -> Result<(), KubernetesError> {
+        let PodKey { namespace, name } = pod.key();
+        let api = Api::<core::Pod>::namespaced(self.context.kube.clone(), namespace);
+        let params = ListParams::default().fields(&format!("metadata.name={name},{UNFINISHED}"));
+        let found = kubernetes::call(&format!("read the pod {}", pod.key()), api.list(&params)).await?;
+        match found.into_iter().next() {
+            Some(latest) => self.remember(latest),
+            None => self.forget::<core::Pod>(&ObjectMeta {
+                name: Some(name.to_string()),
+                namespace: Some(namespace.to_string()),
+                uid: Some(pod.uid.to_string()),
+                ..ObjectMeta::default()
+            }),
+        }
+        Ok(())
     }
 
     pub fn api<K: Watched>(&self) -> Api<K> {

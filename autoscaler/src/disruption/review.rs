@@ -62,7 +62,7 @@ struct Reviewer<'a> {
     cluster: &'a Cluster,
     now: Timestamp,
     pod_budgets: PodBudgets<'a>,
-    awaited: HashMap<&'a str, Vec<&'a PodKey>>,
+    awaited: HashMap<String, Vec<&'a PodKey>>,
     sources: HashSet<&'a str>,
     destinations: HashSet<&'a str>,
 }
@@ -83,7 +83,7 @@ pub fn review(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Review
         cluster,
         now,
         pod_budgets: PodBudgets::new(cluster),
-        awaited: cluster.nominations.by_target(),
+        awaited: cluster.awaited(),
         sources: cluster.moves.sources(),
         destinations: cluster.moves.destinations(),
     };

@@ -92,7 +92,7 @@ pub fn find(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Vec<Stra
         claim.is_some_and(|claim| !is_going(claim))
     };
     let mut strays: Vec<_> = surged(cluster).filter(stays).cloned().map(Stray::Surge).collect();
-    let (awaited, has_surges) = (cluster.nominations.targets(), !strays.is_empty());
+    let (awaited, has_surges) = (cluster.awaited(), !strays.is_empty());
     let mut excess = Vec::new();
     for claim in cluster.own_claims().filter(|claim| !is_going(claim)) {
         let (name, node) = (claim.target_name(), cluster.nodes_of(claim).pop());
@@ -114,7 +114,7 @@ pub fn find(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Vec<Stra
         let is_adopted = !has_surges
             && pods.iter().any(|pod| pod.is_workload() && pod.is_ready)
             && claim.since(types::INITIALIZED).is_some_and(|since| after(since, ADOPTED_AFTER) <= now);
-        let is_used = awaited.contains(name.as_str()) || pods.iter().any(|pod| pod.is_workload());
+        let is_used = awaited.contains_key(name.as_str()) || pods.iter().any(|pod| pod.is_workload());
         let is_protected = guards::is_protected(claim, &node.unwrap_or_default(), &pods, now);
         let may_go = !is_protected && cluster.nominations.is_complete;
         let is_gone = |name| match cluster.claims.get(name) {

@@ -112,7 +112,8 @@ fn nodes_that_are_already_going_or_broken_use_up_the_budget_and_are_named() {
 
 #[test]
 fn a_node_is_not_empty_if_it_is_used_awaited_or_protected_and_daemons_do_not_count_as_use() {
-    let mut cluster = fleet(json!({"budgets": []}), 5);
+    let mut cluster = fleet(json!({"budgets": []}), 6);
+    put(&mut cluster, fixture::k8s_pod("preempting", fixture::nominated_by("kube-scheduler", "n5")));
     let daemon_on = |node| merged(fixture::owned_by("DaemonSet"), json!({"spec": {"nodeName": node}}));
     put(&mut cluster, fixture::k8s_pod("work", json!({"spec": {"nodeName": "n0"}})));
     cluster.nominations.place(&fixture::pod("coming", json!({})), "nodeclaim/n1", &Default::default(), at(0));

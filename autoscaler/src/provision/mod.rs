@@ -34,7 +34,7 @@ pub use self::waves::Pace;
 use crate::cluster::{ClaimExt, Cluster, Pod};
 use crate::shared::Shared;
 
-const WRITES_AT_ONCE: usize = 16;
+const CALLS_AT_ONCE: usize = 16;
 
 pub async fn run(shared: &Shared) {
     let mut overdue_classes = BTreeSet::new();
@@ -74,9 +74,20 @@ async fn provision(shared: &Shared) -> bool {
     report::outcome(shared, &situation, &plan);
     let wave = next_wave(&mut shared.cluster(), &situation, std::mem::take(&mut plan.nodes));
     let launches = wave.into_iter().map(|node| launch(shared, &situation, node));
-    futures::stream::iter(launches).for_each_concurrent(WRITES_AT_ONCE, |launch| launch).await;
+    futures::stream::iter(launches).for_each_concurrent(CALLS_AT_ONCE, |launch| launch).await;
     shared.cluster().nominations.is_complete |= situation.is_whole;
-    refused
+    confirm_refusals(shared, &refused).await;
+    !refused.is_empty()
+}
+
+/// To a watch that has stalled, a pod that runs looks just like one that the scheduler refuses.
+async fn confirm_refusals(shared: &Shared, pods: &[Arc<Pod>]) {
+    let confirm = async |pod: &Arc<Pod>| {
+        if let Err(error) = shared.read_pod_afresh(pod).await {
+            tracing::warn!("{error}");
+        }
+    };
+    futures::stream::iter(pods).for_each_concurrent(CALLS_AT_ONCE, confirm).await;
 }
 
 /// What the checker refuses is left out, and its pods are told. The rest of the plan stands.
@@ -114,17 +125,17 @@ fn count_wasted_nodes(cluster: &mut Cluster, situation: &Situation, plan: &Plan,
         > 0
 }
 
-/// Records the pods that fit nodes which exist or are on their way. Returns whether kube-scheduler has
-/// proved one such placement wrong.
-fn record_placements(shared: &Shared, situation: &Situation, plan: &Plan, now: Timestamp) -> bool {
-    let (mut cluster, mut refused) = (shared.cluster(), false);
+/// Records the pods that fit nodes which exist or are on their way. Returns those whose place
+/// kube-scheduler has proved wrong.
+fn record_placements(shared: &Shared, situation: &Situation, plan: &Plan, now: Timestamp) -> Vec<Arc<Pod>> {
+    let (mut cluster, mut refused) = (shared.cluster(), Vec::new());
     cluster.nominations.is_growing =
         !plan.nodes.is_empty() || situation.snapshot.nodes.iter().any(|node| node.in_flight);
     for placement in &plan.placements {
         let Some(pod) = situation.waiting.get(&placement.pod) else { continue };
         match cluster.nominations.place(pod, &placement.node, &situation.started, now) {
             Verdict::New => announce(shared, pod, &placement.node),
-            Verdict::Refused => refused = true,
+            Verdict::Refused => refused.push(pod.clone()),
             Verdict::Unchanged => {}
         }
     }

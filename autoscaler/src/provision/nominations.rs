@@ -33,6 +33,8 @@ pub type Started = Arc<BTreeMap<String, Option<Timestamp>>>;
 #[derive(Default)]
 pub struct Nominations {
     records: HashMap<PodKey, Record>,
+    /// By workload, the new nodes that were meant for a pod which has gone, once for each such pod.
+    vacancies: HashMap<u64, Vec<String>>,
     /// False until the first plan. Before it, a node may be wanted although no pod is nominated to it.
     pub is_complete: bool,
     /// When kube-scheduler last bound a pod that it had found unschedulable.
@@ -46,13 +48,20 @@ pub struct Nominations {
 #[derive(Default)]
 struct Record {
     uid: Box<str>,
+    workload: u64,
     nomination: Option<Nomination>,
+    /// The node that was meant for its predecessor, until a plan has placed it.
+    inherited: Option<String>,
     refused: Started,
     wasted_nodes: u32,
     stopped_until: Option<Timestamp>,
 }
 
 impl Record {
+    fn of(pod: &Pod) -> Self {
+        Self { uid: pod.uid.clone(), workload: pod.workload, ..Self::default() }
+    }
+
     fn waste_a_node(&mut self, now: Timestamp) {
         self.wasted_nodes += 1;
         let stops = self.wasted_nodes.checked_sub(WASTED_NODES);
@@ -82,7 +91,11 @@ impl Nominations {
     pub fn keep_only(&mut self, waiting: &BTreeMap<PodKey, Arc<Pod>>, now: Timestamp) {
         self.records.retain(|key, record| {
             record.stopped_until.take_if(|end| *end <= now);
-            waiting.get(key).is_some_and(|pod| pod.uid == record.uid)
+            let waits = waiting.get(key).is_some_and(|pod| pod.uid == record.uid);
+            if let Some(left) = record.nomination.take_if(|nomination| !waits && nomination.is_new) {
+                self.vacancies.entry(record.workload).or_default().push(left.node);
+            }
+            waits
         });
         let placed = self.records.iter().filter(|(_, record)| record.nomination.is_some());
         let pods = placed.filter_map(|(key, _)| waiting.get(key));
@@ -90,17 +103,33 @@ impl Nominations {
         self.queue = queued.skip(1).map(|_| PATIENCE_FOR_EACH_POD).sum();
     }
 
+    /// Gives each new pod the place of a replica that has gone, as one does in a drain. Until its launch a
+    /// node's labels are a guess, and a pod that reads them would otherwise get a node of its own.
+    pub fn hand_down(&mut self, waiting: &BTreeMap<PodKey, Arc<Pod>>, launching: &HashSet<String>) {
+        self.vacancies.retain(|_, nodes| {
+            nodes.retain(|node| launching.contains(node));
+            !nodes.is_empty()
+        });
+        for pod in waiting.values() {
+            let nodes =
+                self.vacancies.get_mut(&pod.workload).filter(|_| !self.records.contains_key(pod.key()));
+            if let Some(node) = nodes.and_then(Vec::pop) {
+                self.record_of(pod).inherited = Some(node);
+            }
+        }
+    }
+
     /// Notes that a plan puts the pod on `node`.
     pub fn place(&mut self, pod: &Pod, node: &str, started: &Started, now: Timestamp) -> Verdict {
         // A buffer's pod is never bound. Room on a started node is all the success that it can have.
         if pod.planned.is_virtual && started.contains_key(node) {
             let nomination = Some(Nomination { node: node.to_owned(), ..Nomination::default() });
-            self.records
-                .insert(pod.key().clone(), Record { uid: pod.uid.clone(), nomination, ..Record::default() });
+            self.records.insert(pod.key().clone(), Record { nomination, ..Record::of(pod) });
             return Verdict::Unchanged;
         }
         let (is_growing, last_bound, queue) = (self.is_growing, self.last_bound, self.queue);
         let record = self.record_of(pod);
+        record.inherited = None;
         let activity = started.get(node).filter(|_| pod.is_pending());
         let Some(nomination) = record.nomination.as_mut().filter(|nomination| nomination.node == node) else {
             let (is_new, usable_since) = (!started.contains_key(node), activity.map(|_| now));
@@ -140,9 +169,7 @@ impl Nominations {
     }
 
     fn record_of(&mut self, pod: &Pod) -> &mut Record {
-        self.records
-            .entry(pod.key().clone())
-            .or_insert_with(|| Record { uid: pod.uid.clone(), ..Record::default() })
+        self.records.entry(pod.key().clone()).or_insert_with(|| Record::of(pod))
     }
 
     /// Counts the node that was launched for the pod as wasted, if it is of no use. That happens when it
@@ -178,6 +205,15 @@ impl Nominations {
         Some(&self.records.get(pod)?.nomination.as_ref()?.node)
     }
 
+    /// Its node, if that was still on its way when it was chosen.
+    pub fn new_node_of(&self, pod: &PodKey) -> Option<&str> {
+        Some(&self.records.get(pod)?.nomination.as_ref().filter(|nomination| nomination.is_new)?.node)
+    }
+
+    pub fn inherited_by(&self, pod: &PodKey) -> Option<&str> {
+        self.records.get(pod)?.inherited.as_deref()
+    }
+
     pub fn refused_by(&self, pod: &PodKey) -> impl Iterator<Item = &String> {
         self.records.get(pod).into_iter().flat_map(|record| record.refused.keys())
     }
@@ -189,11 +225,6 @@ impl Nominations {
             record.nomination.iter().for_each(|to| pods.entry(to.node.as_str()).or_default().push(key));
         }
         pods
-    }
-
-    /// The nodes that pods are expected on.
-    pub fn targets(&self) -> HashSet<&str> {
-        self.records.values().filter_map(|record| Some(record.nomination.as_ref()?.node.as_str())).collect()
     }
 }
 
@@ -219,7 +250,7 @@ mod tests {
             assert_eq!(nominations.place(&pod, node, &started(node, None), at(630)), Verdict::Refused);
             assert_eq!(nominations.refused_by(pod.key()).collect::<Vec<_>>(), [node]);
         }
-        assert!(nominations.is_abandoned(pod.key()) && nominations.targets().is_empty());
+        assert!(nominations.is_abandoned(pod.key()) && nominations.by_target().is_empty());
         nominations.forgive();
         assert!(!nominations.is_abandoned(pod.key()));
     }

@@ -7,7 +7,7 @@ use keelson_planner::PlannedNode;
 use kube::{Resource, ResourceExt};
 use tokio::task::spawn_blocking;
 
-use super::{WRITES_AT_ONCE, ask_for, replicas};
+use super::{CALLS_AT_ONCE, ask_for, replicas};
 use super::{report, situation, waves};
 use crate::shared::Shared;
 
@@ -15,7 +15,7 @@ use crate::shared::Shared;
 pub async fn keep_replicas(shared: &Shared) {
     let now = Timestamp::now();
     let replicas::Balance { missing, surplus } = replicas::balance(&shared.cluster(), now);
-    let removals = futures::stream::iter(surplus).for_each_concurrent(WRITES_AT_ONCE, |claim| async move {
+    let removals = futures::stream::iter(surplus).for_each_concurrent(CALLS_AT_ONCE, |claim| async move {
         match shared.retire(&claim).await {
             Ok(()) => {
                 shared.note(&claim.object_ref(&()), "ScaledDown", "its pool has more nodes than replicas")
@@ -53,7 +53,7 @@ async fn add_replicas(
     }
     let nodes = plan_replicas(shared, pool, count, now).await?;
     let asks: Vec<_> = nodes.iter().map(|node| ask_for(shared, pool, node)).collect();
-    let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(WRITES_AT_ONCE).collect().await;
+    let outcomes: Vec<_> = futures::stream::iter(asks).buffer_unordered(CALLS_AT_ONCE).collect().await;
     outcomes
         .into_iter()
         .try_fold(0, |added, outcome| outcome.map(|_| added + 1).map_err(|error| error.to_string()))

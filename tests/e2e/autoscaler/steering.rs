@@ -1,10 +1,13 @@
 //! A new node is held back until it has started and its pods are nominated to it.
 
+use std::time::Duration;
+
 use keelson_sandbox::{Options, Process, wait_for};
 use serde_json::{Value, json};
 
 use super::fleet::*;
 use super::manifests::*;
+use crate::lagging::LaggingServer;
 
 const HELD: &str = "keelson.dev/held-until";
 const CORDON: &str = "node.kubernetes.io/unschedulable";
@@ -15,10 +18,8 @@ async fn a_held_node_gets_its_gpu_and_then_its_own_pod_and_no_hold_outlasts_a_re
     let fleet = Fleet::start(Options::default()).await;
     tokio::join!(fleet.discoverable_network(), fleet.install_karpenter_crds());
     let controller = fleet.controller();
-    let slow =
-        json!({"template": {"spec": {"startupTaints": [{"key": "starting", "effect": "NoSchedule"}]}}});
     let gpu = pool("gpu", "general", of_types(&["g4dn.xlarge"], &["on-demand"]));
-    fleet.put([class("general", json!({})), gpu, pool("slow", "general", slow)]).await;
+    fleet.put([class("general", json!({})), gpu, slow_pool()]).await;
 
     let controller = a_device_plugin_starts_under_the_hold(&fleet, controller).await;
     a_pod_whose_room_was_taken_gets_another_node(&fleet).await;
@@ -48,6 +49,28 @@ async fn the_taint_of_a_hold_comes_and_goes_with_it_and_one_that_lingers_buys_no
     fleet.until_event("second", "Nominated", &name(&claim)).await;
     assert!(fleet.get(PODS, "second").await["spec"]["nodeName"].is_null());
     assert_eq!(fleet.list(CLAIMS, "").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_pod_that_was_bound_while_the_watch_had_stalled_gets_no_second_node() {
+    let fleet = Fleet::with_class().await;
+    let server = LaggingServer::start(&fleet, "pods").await;
+    let _controller = fleet.controller_through(&server.kubeconfig, &[]);
+    fleet.put([slow_pool(), pod("unseen", filling(in_pool("slow")))]).await;
+    let node = held_node(&fleet, "slow").await;
+    server.set_lag(Duration::from_secs(3600));
+    fleet.lift_taint(&node, "starting").await;
+    fleet.running("unseen", 1).await;
+
+    let has_acted =
+        |claims: &Vec<Value>| claims.len() > 1 || !claims[0]["status"]["lastPodEventTime"].is_null();
+    let claims = wait_for("the pod to be seen", async || fleet.list(CLAIMS, "").await, has_acted).await;
+    assert_eq!(claims.unwrap().len(), 1);
+}
+
+fn slow_pool() -> Value {
+    let taint = json!({"key": "starting", "effect": "NoSchedule"});
+    pool("slow", "general", json!({"template": {"spec": {"startupTaints": [taint]}}}))
 }
 
 /// As if kube-controller-manager were slow to lift it.

@@ -146,19 +146,19 @@ fn claims_that_are_yet_to_launch_keep_their_places_in_a_spread_group() {
 }
 
 #[test]
-fn a_pod_is_told_of_a_volume_that_has_not_been_made_in_five_minutes() {
-    let mut world = World::new(class(), ANY);
-    put(&mut world.cluster, fixture::node("chosen", json!({})));
-    let annotations = json!({"volume.kubernetes.io/selected-node": "chosen"});
-    let claim = json!({"metadata": {"name": "data", "namespace": "default", "annotations": annotations}});
-    put(&mut world.cluster, serde_json::from_value::<PersistentVolumeClaim>(claim).unwrap());
-    world.add_pod(
-        "pod",
-        "1",
-        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
-    );
-    assert_eq!([world.plan(0), world.plan(299)].concat(), [""; 0]);
-    let [said] = &world.plan(300)[..] else { panic!("the pod is told one thing") };
-    assert!(said.starts_with("its volume has not been made for node/chosen in 5 minutes"), "{said}");
-    assert_eq!(world.cluster.claims.count(), 0);
+fn a_pod_is_told_of_a_volume_that_has_not_been_made_in_five_minutes_nominated_or_not() {
+    for nomination in [json!({}), fixture::nominated_by("kube-scheduler", "chosen")] {
+        let mut world = World::new(class(), ANY);
+        put(&mut world.cluster, fixture::node("chosen", json!({})));
+        let annotations = json!({"volume.kubernetes.io/selected-node": "chosen"});
+        let claim = json!({"metadata": {"name": "data", "namespace": "default", "annotations": annotations}});
+        put(&mut world.cluster, serde_json::from_value::<PersistentVolumeClaim>(claim).unwrap());
+        let spec = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+        let pending = fixture::merged(fixture::unschedulable(), json!({"spec": spec}));
+        put(&mut world.cluster, fixture::k8s_pod("pod", fixture::merged(pending, nomination)));
+        assert_eq!([world.plan(0), world.plan(299)].concat(), [""; 0]);
+        let [said] = &world.plan(300)[..] else { panic!("the pod is told one thing") };
+        assert!(said.starts_with("its volume has not been made for node/chosen in 5 minutes"), "{said}");
+        assert_eq!(world.cluster.claims.count(), 0);
+    }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use keelson_api::karpenter::names::annotation;
+use keelson_api::karpenter::names::{annotation, condition as types};
 use keelson_api::karpenter::{self, NodePool};
 use keelson_planner::{Node, PodKey, Resources, Snapshot, Taint};
 use kube::ResourceExt;
@@ -16,6 +16,7 @@ use kube::ResourceExt;
 pub use self::nodes::bare_nodes;
 use super::nominations::Started;
 use crate::catalogue::Catalogue;
+use crate::claim;
 use crate::cluster::{ClaimExt, Cluster, Pod, name_in_plans};
 use crate::options::Options;
 use crate::time::after;
@@ -23,6 +24,8 @@ use crate::time::after;
 /// How long before its node must end a protected pod gets another.
 const REPLACEMENT_LEAD: Duration = Duration::from_secs(300);
 const VOLUME_PATIENCE: Duration = Duration::from_secs(300);
+/// Long enough for most GPU drivers to install.
+const START_PATIENCE: Duration = Duration::from_secs(300);
 
 type Waiting = BTreeMap<PodKey, Arc<Pod>>;
 
@@ -48,6 +51,9 @@ pub struct Situation {
 pub fn observe(cluster: &mut Cluster, catalogue: &Catalogue, options: &Options, now: Timestamp) -> Situation {
     let waiting = waiting_pods(cluster, now);
     cluster.nominations.keep_only(&waiting, now);
+    let launching = cluster.own_claims().filter(|claim| claim.is_launching());
+    let launching: HashSet<_> = launching.map(|claim| claim.target_name()).collect();
+    cluster.nominations.hand_down(&waiting, &launching);
     let mut overdue_volumes = Vec::new();
     for pod in waiting.values() {
         if let Some(node) = node_of_volume(cluster, pod)
@@ -105,7 +111,10 @@ fn waiting_pods(cluster: &Cluster, now: Timestamp) -> Waiting {
             .into_iter()
             .flat_map(move |node| cluster.pods.group(&node.name_any()).filter(will_move))
     });
-    let pending = cluster.pods.group("").filter(|pod| pod.needs_node());
+    // From Kubernetes 1.35 the scheduler nominates a pod whose volume it waits for.
+    let awaits_volume = |pod: &Pod| pod.bound_for.is_some() && node_of_volume(cluster, pod).is_some();
+    let pending =
+        cluster.pods.group("").filter(|pod| pod.needs_node() || (pod.is_workload() && awaits_volume(pod)));
     let buffered = cluster.buffered.values().flat_map(|buffered| buffered.pods.iter());
     pending.chain(moving).chain(buffered).map(|pod| (pod.key().clone(), pod.clone())).collect()
 }
@@ -141,7 +150,7 @@ fn fill_in(
     let moved = cluster.moves.foresee(&mut nodes, &situation.waiting);
     let open = situation.waiting.values().filter(|pod| !cluster.nominations.is_abandoned(pod.key()));
     let open = open.filter(|pod| !moved.contains(pod.key()));
-    let pending: Vec<_> = open.filter_map(|pod| seat(cluster, pod, &mut nodes)).collect();
+    let pending: Vec<_> = open.filter_map(|pod| seat(cluster, pod, &mut nodes, now)).collect();
     let (pools, overlays) = (pools::all(cluster, market, now), market.overlays(cluster));
     let nodes: Vec<_> = nodes.into_values().collect();
     let has_volumes = pending.iter().any(|pod| !pod.claims.is_empty());
@@ -163,17 +172,25 @@ fn fill_in(
 ///
 /// While its node is on its way a pod is not planned again. So waves build on each other, and a tight
 /// plan is not taken apart. A buffer's pod is, because it gives way to real ones.
-fn seat(cluster: &Cluster, pod: &Pod, nodes: &mut BTreeMap<String, Node>) -> Option<keelson_planner::Pod> {
+fn seat(
+    cluster: &Cluster,
+    pod: &Pod,
+    nodes: &mut BTreeMap<String, Node>,
+    now: Timestamp,
+) -> Option<keelson_planner::Pod> {
     let key = pod.key();
     // After a restart, the pod's own status is all that is left of the plan.
     let steered = || Some(cluster.claim_of(cluster.nodes.get(pod.steered_to.as_deref()?)?)?.target_name());
-    let target = cluster.nominations.node_of(key).map(str::to_owned).or_else(steered);
+    let planned = cluster.nominations.node_of(key);
+    let target = planned.or(cluster.nominations.inherited_by(key)).map(str::to_owned).or_else(steered);
     match target.and_then(|name| nodes.get_mut(&name)) {
         Some(node)
-            if (node.in_flight || node_of_volume(cluster, pod).is_some())
+            if planned.is_some()
                 && !node.closed
                 && !pod.planned.is_virtual
-                && cluster.nominations.node_of(key).is_some() =>
+                && (node.in_flight
+                    || node_of_volume(cluster, pod).is_some()
+                    || is_early(cluster, pod, now)) =>
         {
             node.pods.push(pod.planned.clone());
             return None;
@@ -185,6 +202,17 @@ fn seat(cluster: &Cluster, pod: &Pod, nodes: &mut BTreeMap<String, Node>) -> Opt
         nodes.get_mut(name).into_iter().for_each(|node| node.refused.push(key.clone()));
     }
     Some(pod.planned.clone())
+}
+
+/// Whether the pod's new node was initialized a moment before it could take the pod: it lacks a device that
+/// the claim's first pods did not ask for, or a taint of its start has come back. Another would be no faster.
+fn is_early(cluster: &Cluster, pod: &Pod, now: Timestamp) -> bool {
+    let claim = cluster.nominations.new_node_of(pod.key()).and_then(|it| cluster.claim_named_in_plans(it));
+    claim.is_some_and(|claim| {
+        let is_unfit = |node: &Arc<_>| claim::why_unfit(claim, node, &pod.planned.shape.requests).is_some();
+        claim.since(types::INITIALIZED).is_some_and(|since| now < after(since, START_PATIENCE))
+            && cluster.nodes_of(claim).iter().any(is_unfit)
+    })
 }
 
 /// kube-scheduler has chosen this node, and waits for a volume to be made for it. That can take minutes, in

@@ -1,4 +1,4 @@
-use keelson_planner::Plan;
+use keelson_planner::{Placement, Plan};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -23,6 +23,9 @@ fn provision(cluster: &mut Cluster, catalogue: &Catalogue) -> Plan {
     let situation = observe(cluster, catalogue, &fixture::options(), at(0));
     let plan = keelson_planner::plan(&situation.snapshot);
     keelson_planner::check(&situation.snapshot, &plan).unwrap();
+    for Placement { pod, node, .. } in &plan.placements {
+        cluster.nominations.place(&situation.waiting[pod], node, &situation.started, at(0));
+    }
     for node in &plan.nodes {
         let claim = claims::for_node(&situation.pools[&node.pool], node);
         for pod in &node.pods {
@@ -82,6 +85,64 @@ fn pods_of_a_draining_node_get_a_node_ahead_of_their_eviction_unless_they_would_
     );
     put(&mut cluster, fixture::k8s_pod("bare", on_old));
     assert_eq!(provision(&mut cluster, &catalogue).nodes[0].pods, [PodKey::new("default", "replica")]);
+}
+
+#[test]
+fn the_successors_of_drained_pods_take_over_their_claims_before_the_launch() {
+    let (mut cluster, catalogue) = (fixture::cluster(), catalogue());
+    put(&mut cluster, fixture::pool_with(json!({})));
+    let deleted = json!({"metadata": {"deletionTimestamp": at(0)}});
+    put(&mut cluster, fixture::claim("old", &fixture::RUNNING, deleted.clone()));
+    put(&mut cluster, fixture::node("old", json!({})));
+    let zones = json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a", "b"]});
+    let required = json!({"nodeSelectorTerms": [{"matchExpressions": [zones]}]});
+    let replica = |name: &str, fields| {
+        let spec = json!({
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}},
+            "containers": [{"name": "main", "ports": [{"containerPort": 80, "hostPort": 80}]}],
+        });
+        let owned = fixture::merged(fixture::owned_by("ReplicaSet"), json!({"spec": spec}));
+        fixture::k8s_pod(name, fixture::merged(owned, fields))
+    };
+    let on_old = json!({"spec": {"nodeName": "old"}});
+    ["a", "b"].into_iter().for_each(|name| put(&mut cluster, replica(name, on_old.clone())));
+    assert_eq!(provision(&mut cluster, &catalogue).nodes.len(), 2);
+
+    for (name, successor) in [("a", "c"), ("b", "d")] {
+        put(&mut cluster, replica(name, fixture::merged(on_old.clone(), deleted.clone())));
+        assert_eq!(provision(&mut cluster, &catalogue), Plan::default());
+        put(&mut cluster, replica(successor, fixture::unschedulable()));
+        let plan = provision(&mut cluster, &catalogue);
+        assert_eq!((plan.placements.len(), plan.nodes.len()), (1, 0), "{successor}");
+    }
+    put(&mut cluster, replica("one-more", fixture::unschedulable()));
+    assert_eq!(provision(&mut cluster, &catalogue).nodes.len(), 1);
+}
+
+#[test]
+fn a_pod_waits_five_minutes_for_its_new_node_to_finish_what_initialization_missed() {
+    let replanned_at = |requests, state, was_new: bool| {
+        let (mut cluster, catalogue) = (fixture::cluster(), catalogue());
+        let agent = json!({"spec": {"startupTaints": [{"key": "agent", "effect": "NoSchedule"}]}});
+        put(&mut cluster, fixture::claim("a", &fixture::RUNNING, agent));
+        put(&mut cluster, fixture::node("a", state));
+        let spec = json!({"spec": {"containers": [{"name": "main", "resources": {"requests": requests}}]}});
+        let fields = fixture::merged(fixture::unschedulable(), spec);
+        put(&mut cluster, fixture::k8s_pod("pod", fields.clone()));
+        let started = Arc::new((!was_new).then(|| ("nodeclaim/a".to_owned(), None)).into_iter().collect());
+        cluster.nominations.place(&fixture::pod("pod", fields), "nodeclaim/a", &started, at(0));
+        [0, 299, 300].into_iter().find(|second| {
+            !observe(&mut cluster, &catalogue, &fixture::options(), at(*second)).snapshot.pending.is_empty()
+        })
+    };
+    let (plain, device) = (|| json!({"cpu": "1"}), || json!({"vpc.amazonaws.com/pod-eni": "1"}));
+    let tainted = |key| json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}});
+    assert_eq!(replanned_at(device(), json!({}), true), Some(300));
+    assert_eq!(replanned_at(plain(), tainted("agent"), true), Some(300));
+    assert_eq!(replanned_at(plain(), json!({"status": {"conditions": []}}), true), Some(300));
+    assert_eq!(replanned_at(plain(), tainted("maintenance"), true), Some(0));
+    assert_eq!(replanned_at(plain(), json!({}), true), Some(0));
+    assert_eq!(replanned_at(device(), json!({}), false), Some(0));
 }
 
 #[test]
