@@ -183,11 +183,16 @@ pub fn shortfall(claim: &NodeClaim, node: &Node) -> Option<String> {
 
 fn still_starting(claim: &NodeClaim, node: &Node) -> Option<Fault> {
     let requests = claim.spec.resources.as_ref().and_then(|it| Resources::from_k8s(&it.requests).ok());
-    why_unfit(claim, node, &requests.unwrap_or_default())
+    why_unfit(claim, node, &requests.unwrap_or_default(), &keelson_planner::Node::from_k8s(node).allocatable)
 }
 
 /// What the node's start has yet to do for pods with these requests.
-pub fn why_unfit(claim: &NodeClaim, node: &Node, requests: &Resources) -> Option<Fault> {
+pub fn why_unfit(
+    claim: &NodeClaim,
+    node: &Node,
+    requests: &Resources,
+    allocatable: &Resources,
+) -> Option<Fault> {
     if !node.is_ready() {
         return Some(Fault::new("NodeNotReady", "the Node is not Ready"));
     }
@@ -204,7 +209,6 @@ pub fn why_unfit(claim: &NodeClaim, node: &Node, requests: &Resources) -> Option
         };
         return Some(Fault::new(reason, format!("the Node still has the taint {}", Taint::from_k8s(taint))));
     }
-    let allocatable = keelson_planner::Node::from_k8s(node).allocatable;
     let (missing, _) = requests.iter().find(|(name, amount)| *amount > 0 && allocatable.get(name) == 0)?;
     Some(Fault::new(DEVICE_MISSING, format!("the Node reports no {missing}; is its device plugin running?")))
 }

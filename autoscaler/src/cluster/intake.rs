@@ -13,9 +13,11 @@ type Put<T> = fn(&mut Store<T>, &ObjectMeta, Result<T, String>) -> Option<Change
 impl Shared {
     /// Takes the API server's reply to a write into the cache.
     pub(super) fn remember<K: Watched>(&self, object: K) {
-        // Taking the last finalizer off a deleted object removes it.
+        // Taking the last finalizer off a deleted object removes it, unless it is a pod in its grace period.
         let meta = object.meta();
-        let is_gone = meta.deletion_timestamp.is_some() && meta.finalizers.as_ref().is_none_or(Vec::is_empty);
+        let is_gone = meta.deletion_timestamp.is_some()
+            && meta.finalizers.as_ref().is_none_or(Vec::is_empty)
+            && meta.deletion_grace_period_seconds.is_none_or(|seconds| seconds == 0);
         if is_gone { self.forget::<K>(meta) } else { self.put(&identity(meta), Ok(object), Store::put) }
     }
 

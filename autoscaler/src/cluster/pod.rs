@@ -31,7 +31,7 @@ pub struct Pod {
     /// Its `nominatedNodeName`, if keelson wrote that.
     pub steered_to: Option<Box<str>>,
     /// The same, if its scheduler did. The pod then waits there for others to make way, or for a volume.
-    pub bound_for: Option<Box<str>>,
+    pub headed_for: Option<Box<str>>,
     /// Equal for the replicas of one workload.
     pub workload: u64,
     /// When it was created, until its containers have started.
@@ -76,19 +76,19 @@ impl Pod {
         let grace = spec.and_then(|spec| u64::try_from(spec.termination_grace_period_seconds?).ok());
         let priority_class = spec.and_then(|spec| spec.priority_class_name.as_deref());
         let (planned, steered_to) = (keelson_planner::Pod::from_k8s(pod), own_nomination(pod));
-        let bound_for = nomination(pod).filter(|_| node.is_none() && steered_to.is_none());
+        let headed_for = nomination(pod).filter(|_| node.is_none() && steered_to.is_none());
         let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         Self {
             workload: controller.map_or_else(|| hash(&planned.shape), |owner| hash(&owner.uid)),
             planned,
             steered_to: steered_to.filter(|_| node.is_none()).map(Box::from),
-            bound_for: bound_for.map(Box::from),
+            headed_for: headed_for.map(Box::from),
             uid: pod.uid().unwrap_or_default().into(),
             node: node.map(Box::from),
             unschedulable: pod
                 .status
                 .as_ref()
-                .filter(|_| node.is_none() && bound_for.is_none())
+                .filter(|_| node.is_none() && headed_for.is_none())
                 .and_then(scheduler_verdict)
                 .map(Box::from),
             starting_since: (pod.metadata.creation_timestamp.as_ref().map(|time| time.0))
@@ -119,7 +119,7 @@ impl Pod {
             node: None,
             unschedulable: None,
             steered_to: None,
-            bound_for: None,
+            headed_for: None,
             workload: hash(&buffer_uid),
             starting_since: None,
             deleted_by: None,
@@ -144,6 +144,11 @@ impl Pod {
     /// Whether kube-scheduler may refuse it a node until other pods are bound elsewhere.
     pub fn depends_on_others(&self) -> bool {
         !self.planned.shape.spread.is_empty() || !self.planned.shape.affinity.is_empty()
+    }
+
+    /// Equal for the replicas of one workload that ask the same of a node's labels.
+    pub fn lineage(&self) -> u64 {
+        hash(&(self.workload, &self.planned.shape.terms))
     }
 
     pub fn key(&self) -> &PodKey {

@@ -176,7 +176,7 @@ impl Shared {
         Ok(kubernetes::call(&doing, self.api::<K>().get_opt(name)).await?.map(|object| self.keep(object)))
     }
 
-    /// The same for a pod, by a list: the controller may not get pods.
+    /// The same for a pod, by a list of one: the controller has no right to get pods.
     pub async fn read_pod_afresh(&self, pod: &Pod) -> Result<(), KubernetesError> {
         let PodKey { namespace, name } = pod.key();
         let api = Api::<core::Pod>::namespaced(self.context.kube.clone(), namespace);

@@ -83,7 +83,7 @@ pub fn review(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Review
         cluster,
         now,
         pod_budgets: PodBudgets::new(cluster),
-        awaited: cluster.awaited(),
+        awaited: cluster.awaited(now),
         sources: cluster.moves.sources(),
         destinations: cluster.moves.destinations(),
     };

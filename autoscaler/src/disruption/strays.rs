@@ -92,7 +92,7 @@ pub fn find(cluster: &Cluster, halt: Option<&Fault>, now: Timestamp) -> Vec<Stra
         claim.is_some_and(|claim| !is_going(claim))
     };
     let mut strays: Vec<_> = surged(cluster).filter(stays).cloned().map(Stray::Surge).collect();
-    let (awaited, has_surges) = (cluster.awaited(), !strays.is_empty());
+    let (awaited, has_surges) = (cluster.awaited(now), !strays.is_empty());
     let mut excess = Vec::new();
     for claim in cluster.own_claims().filter(|claim| !is_going(claim)) {
         let (name, node) = (claim.target_name(), cluster.nodes_of(claim).pop());

@@ -112,8 +112,7 @@ fn nodes_that_are_already_going_or_broken_use_up_the_budget_and_are_named() {
 
 #[test]
 fn a_node_is_not_empty_if_it_is_used_awaited_or_protected_and_daemons_do_not_count_as_use() {
-    let mut cluster = fleet(json!({"budgets": []}), 6);
-    put(&mut cluster, fixture::k8s_pod("preempting", fixture::nominated_by("kube-scheduler", "n5")));
+    let mut cluster = fleet(json!({"budgets": []}), 5);
     let daemon_on = |node| merged(fixture::owned_by("DaemonSet"), json!({"spec": {"nodeName": node}}));
     put(&mut cluster, fixture::k8s_pod("work", json!({"spec": {"nodeName": "n0"}})));
     cluster.nominations.place(&fixture::pod("coming", json!({})), "nodeclaim/n1", &Default::default(), at(0));
@@ -121,6 +120,18 @@ fn a_node_is_not_empty_if_it_is_used_awaited_or_protected_and_daemons_do_not_cou
     put(&mut cluster, fixture::k8s_pod("guard", merged(daemon_on("n3"), protected())));
     put(&mut cluster, fixture::k8s_pod("logs", daemon_on("n4")));
     assert_eq!(removed(&mut cluster, 60), ["n4"]);
+}
+
+#[test]
+fn a_node_is_kept_for_a_preempting_pod_until_its_victim_is_five_minutes_overdue() {
+    let removed_at = |second| {
+        let mut cluster = fleet(json!({"budgets": []}), 1);
+        let victim = json!({"metadata": {"deletionTimestamp": at(30)}, "spec": {"nodeName": "n0"}});
+        put(&mut cluster, fixture::k8s_pod("victim", victim));
+        put(&mut cluster, fixture::k8s_pod("urgent", fixture::nominated_by("kube-scheduler", "n0")));
+        removed(&mut cluster, second).len()
+    };
+    assert_eq!([60, 329, 330].map(removed_at), [0, 0, 1]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ use keelson_planner::{Plan, PlannedNode, PodKey};
 use keelson_runtime::kubernetes::KubernetesError;
 use kube::ResourceExt;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use self::claims::for_node as claim_for;
 pub use self::forecast::{Forecast, MOST_REPLICAS, Resize, forecast, next_node, resizes};
@@ -35,6 +35,8 @@ use crate::cluster::{ClaimExt, Cluster, Pod};
 use crate::shared::Shared;
 
 const CALLS_AT_ONCE: usize = 16;
+/// No other pod is planned meanwhile.
+const LONGEST_CONFIRMATION: Duration = Duration::from_secs(20);
 
 pub async fn run(shared: &Shared) {
     let mut overdue_classes = BTreeSet::new();
@@ -87,7 +89,10 @@ async fn confirm_refusals(shared: &Shared, pods: &[Arc<Pod>]) {
             tracing::warn!("{error}");
         }
     };
-    futures::stream::iter(pods).for_each_concurrent(CALLS_AT_ONCE, confirm).await;
+    let all = futures::stream::iter(pods).for_each_concurrent(CALLS_AT_ONCE, confirm);
+    if timeout(LONGEST_CONFIRMATION, all).await.is_err() {
+        tracing::warn!(pods = pods.len(), "not every pod that stays pending could be read afresh in time");
+    }
 }
 
 /// What the checker refuses is left out, and its pods are told. The rest of the plan stands.

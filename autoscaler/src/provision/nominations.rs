@@ -33,7 +33,7 @@ pub type Started = Arc<BTreeMap<String, Option<Timestamp>>>;
 #[derive(Default)]
 pub struct Nominations {
     records: HashMap<PodKey, Record>,
-    /// By workload, the new nodes that were meant for a pod which has gone, once for each such pod.
+    /// By lineage, the new nodes that were meant for a pod which has gone, once for each such pod.
     vacancies: HashMap<u64, Vec<String>>,
     /// False until the first plan. Before it, a node may be wanted although no pod is nominated to it.
     pub is_complete: bool,
@@ -48,7 +48,7 @@ pub struct Nominations {
 #[derive(Default)]
 struct Record {
     uid: Box<str>,
-    workload: u64,
+    lineage: u64,
     nomination: Option<Nomination>,
     /// The node that was meant for its predecessor, until a plan has placed it.
     inherited: Option<String>,
@@ -59,7 +59,7 @@ struct Record {
 
 impl Record {
     fn of(pod: &Pod) -> Self {
-        Self { uid: pod.uid.clone(), workload: pod.workload, ..Self::default() }
+        Self { uid: pod.uid.clone(), lineage: pod.lineage(), ..Self::default() }
     }
 
     fn waste_a_node(&mut self, now: Timestamp) {
@@ -93,7 +93,7 @@ impl Nominations {
             record.stopped_until.take_if(|end| *end <= now);
             let waits = waiting.get(key).is_some_and(|pod| pod.uid == record.uid);
             if let Some(left) = record.nomination.take_if(|nomination| !waits && nomination.is_new) {
-                self.vacancies.entry(record.workload).or_default().push(left.node);
+                self.vacancies.entry(record.lineage).or_default().push(left.node);
             }
             waits
         });
@@ -111,9 +111,10 @@ impl Nominations {
             !nodes.is_empty()
         });
         for pod in waiting.values() {
-            let nodes =
-                self.vacancies.get_mut(&pod.workload).filter(|_| !self.records.contains_key(pod.key()));
-            if let Some(node) = nodes.and_then(Vec::pop) {
+            if !self.vacancies.is_empty()
+                && !self.records.contains_key(pod.key())
+                && let Some(node) = self.vacancies.get_mut(&pod.lineage()).and_then(Vec::pop)
+            {
                 self.record_of(pod).inherited = Some(node);
             }
         }

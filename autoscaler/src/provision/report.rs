@@ -107,7 +107,8 @@ pub fn troubles<'a>(
         let advice = "see the Events of its PersistentVolumeClaims, and whether the CSI driver's DaemonSet tolerates that node's taints";
         (key, format!("its volume has not been made for {node} in 5 minutes, and no other node would help; {advice}"))
     });
-    unschedulable.chain(abandoned).chain(failing).chain(volumes).collect()
+    let early = situation.early.iter().map(|(key, why)| (key, why.clone()));
+    unschedulable.chain(abandoned).chain(failing).chain(early).chain(volumes).collect()
 }
 
 fn why_abandoned(scheduler_says: Option<&str>) -> String {

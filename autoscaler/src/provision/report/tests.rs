@@ -162,3 +162,13 @@ fn a_pod_is_told_of_a_volume_that_has_not_been_made_in_five_minutes_nominated_or
         assert_eq!(world.cluster.claims.count(), 0);
     }
 }
+
+#[test]
+fn a_pod_is_told_why_its_initialized_node_cannot_take_it_yet() {
+    let mut world = World::new(class(), ANY);
+    put(&mut world.cluster, fixture::claim("new", &fixture::RUNNING, json!({})));
+    put(&mut world.cluster, fixture::node("new", json!({"status": {"conditions": []}})));
+    world.add_pod("pod", "1", json!({}));
+    world.cluster.nominations.place(&fixture::pod("pod", json!({})), "nodeclaim/new", &Arc::default(), at(0));
+    assert_eq!(world.plan(0), ["the NodeClaim new cannot take it yet: the Node is not Ready"]);
+}

@@ -40,6 +40,8 @@ pub struct Situation {
     pub is_whole: bool,
     /// The pods whose volume has long been awaited, each with its node.
     pub overdue_volumes: Vec<(PodKey, String)>,
+    /// The pods whose new node is initialized and cannot take them yet, each with why.
+    pub early: BTreeMap<PodKey, String>,
     pub pools: HashMap<String, Arc<NodePool>>,
     pub started: Started,
     /// The started nodes that take pods, and have never had one but those of DaemonSets.
@@ -112,7 +114,7 @@ fn waiting_pods(cluster: &Cluster, now: Timestamp) -> Waiting {
             .flat_map(move |node| cluster.pods.group(&node.name_any()).filter(will_move))
     });
     // From Kubernetes 1.35 the scheduler nominates a pod whose volume it waits for.
-    let awaits_volume = |pod: &Pod| pod.bound_for.is_some() && node_of_volume(cluster, pod).is_some();
+    let awaits_volume = |pod: &Pod| pod.headed_for.is_some() && node_of_volume(cluster, pod).is_some();
     let pending =
         cluster.pods.group("").filter(|pod| pod.needs_node() || (pod.is_workload() && awaits_volume(pod)));
     let buffered = cluster.buffered.values().flat_map(|buffered| buffered.pods.iter());
@@ -150,7 +152,11 @@ fn fill_in(
     let moved = cluster.moves.foresee(&mut nodes, &situation.waiting);
     let open = situation.waiting.values().filter(|pod| !cluster.nominations.is_abandoned(pod.key()));
     let open = open.filter(|pod| !moved.contains(pod.key()));
-    let pending: Vec<_> = open.filter_map(|pod| seat(cluster, pod, &mut nodes, now)).collect();
+    let early =
+        open.clone().filter_map(|pod| Some((pod.key().clone(), why_early(cluster, pod, &nodes, now)?)));
+    situation.early = early.collect();
+    let seat = |pod: &Arc<Pod>| seat(cluster, pod, &mut nodes, situation.early.contains_key(pod.key()));
+    let pending: Vec<_> = open.filter_map(seat).collect();
     let (pools, overlays) = (pools::all(cluster, market, now), market.overlays(cluster));
     let nodes: Vec<_> = nodes.into_values().collect();
     let has_volumes = pending.iter().any(|pod| !pod.claims.is_empty());
@@ -176,7 +182,7 @@ fn seat(
     cluster: &Cluster,
     pod: &Pod,
     nodes: &mut BTreeMap<String, Node>,
-    now: Timestamp,
+    is_early: bool,
 ) -> Option<keelson_planner::Pod> {
     let key = pod.key();
     // After a restart, the pod's own status is all that is left of the plan.
@@ -188,9 +194,7 @@ fn seat(
             if planned.is_some()
                 && !node.closed
                 && !pod.planned.is_virtual
-                && (node.in_flight
-                    || node_of_volume(cluster, pod).is_some()
-                    || is_early(cluster, pod, now)) =>
+                && (node.in_flight || node_of_volume(cluster, pod).is_some() || is_early) =>
         {
             node.pods.push(pod.planned.clone());
             return None;
@@ -201,18 +205,18 @@ fn seat(
     for name in cluster.nominations.refused_by(key) {
         nodes.get_mut(name).into_iter().for_each(|node| node.refused.push(key.clone()));
     }
-    Some(pod.planned.clone())
+    pod.headed_for.is_none().then(|| pod.planned.clone())
 }
 
-/// Whether the pod's new node was initialized a moment before it could take the pod: it lacks a device that
-/// the claim's first pods did not ask for, or a taint of its start has come back. Another would be no faster.
-fn is_early(cluster: &Cluster, pod: &Pod, now: Timestamp) -> bool {
-    let claim = cluster.nominations.new_node_of(pod.key()).and_then(|it| cluster.claim_named_in_plans(it));
-    claim.is_some_and(|claim| {
-        let is_unfit = |node: &Arc<_>| claim::why_unfit(claim, node, &pod.planned.shape.requests).is_some();
-        claim.since(types::INITIALIZED).is_some_and(|since| now < after(since, START_PATIENCE))
-            && cluster.nodes_of(claim).iter().any(is_unfit)
-    })
+/// A pod's new node may be initialized before it can take the pod: it lacks a device that the claim's first
+/// pods did not ask for, or a taint of its start has come back. Another would be no faster.
+fn why_early(cluster: &Cluster, pod: &Pod, nodes: &BTreeMap<String, Node>, now: Timestamp) -> Option<String> {
+    let name = cluster.nominations.new_node_of(pod.key()).filter(|_| !pod.planned.is_virtual)?;
+    let (claim, seen) = (cluster.claim_named_in_plans(name)?, nodes.get(name).filter(|it| !it.closed)?);
+    claim.since(types::INITIALIZED).filter(|since| now < after(*since, START_PATIENCE))?;
+    let node = cluster.nodes_of(claim).pop()?;
+    let why = claim::why_unfit(claim, &node, &pod.planned.shape.requests, &seen.allocatable)?;
+    Some(format!("NodePool {}: the NodeClaim {} cannot take it yet: {why}", claim.pool(), claim.name_any()))
 }
 
 /// kube-scheduler has chosen this node, and waits for a volume to be made for it. That can take minutes, in
