@@ -298,6 +298,21 @@ mod tests {
     }
 
     #[test]
+    fn a_place_is_handed_down_only_to_a_sibling_that_asks_the_same_of_labels() {
+        let sibling = |name, zone| {
+            let spec = json!({"spec": {"nodeSelector": {"topology.kubernetes.io/zone": zone}}});
+            Arc::new(fixture::pod(name, fixture::merged(fixture::owned_by("Workflow"), spec)))
+        };
+        let (mut nominations, heirs) =
+            (Nominations::default(), [sibling("first", "b"), sibling("second", "a")]);
+        nominations.place(&sibling("gone", "a"), "new", &Started::default(), at(0));
+        let waiting = heirs.iter().map(|pod| (pod.key().clone(), pod.clone())).collect();
+        nominations.keep_only(&waiting, at(0));
+        nominations.hand_down(&waiting, &["new".to_owned()].into());
+        assert_eq!(heirs.map(|pod| nominations.inherited_by(pod.key())), [None, Some("new")]);
+    }
+
+    #[test]
     fn a_busy_scheduler_gets_longer_but_not_for_ever() {
         let (mut nominations, pod) = (Nominations::default(), fixture::pod("a", fixture::unschedulable()));
         nominations.place(&pod, "old", &started("old", None), at(0));

@@ -1,3 +1,4 @@
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use keelson_planner::{Placement, Plan};
 use proptest::prelude::*;
 use serde_json::json;
@@ -143,6 +144,23 @@ fn a_pod_waits_five_minutes_for_its_new_node_to_finish_what_initialization_misse
     assert_eq!(replanned_at(plain(), tainted("maintenance"), true), Some(0));
     assert_eq!(replanned_at(plain(), json!({}), true), Some(0));
     assert_eq!(replanned_at(device(), json!({}), false), Some(0));
+}
+
+#[test]
+fn a_pod_that_its_scheduler_has_nominated_gets_no_node_even_if_that_one_is_closed() {
+    let (mut cluster, catalogue) = (fixture::cluster(), catalogue());
+    put(&mut cluster, fixture::pool_with(json!({})));
+    let disrupted = json!({"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}});
+    put(&mut cluster, fixture::node("chosen", disrupted));
+    let annotations = json!({"volume.kubernetes.io/selected-node": "chosen"});
+    let claim = json!({"metadata": {"name": "data", "namespace": "default", "annotations": annotations}});
+    put(&mut cluster, serde_json::from_value::<PersistentVolumeClaim>(claim).unwrap());
+    let spec =
+        json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    let nominated = fixture::nominated_by("kube-scheduler", "chosen");
+    put(&mut cluster, fixture::k8s_pod("pod", fixture::merged(nominated, spec)));
+    let situation = observe(&mut cluster, &catalogue, &fixture::options(), at(0));
+    assert_eq!((situation.waiting.len(), situation.snapshot.pending.len()), (1, 0));
 }
 
 #[test]
